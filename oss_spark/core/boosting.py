@@ -1,0 +1,197 @@
+"""AdaBoost on one task's rows.
+
+Every row carries ``odds``, the product of exp(-vote) for each right vote and exp(vote) for each
+wrong one. Discrete and gentle AdaBoost weigh a row by its odds. The logistic kind (Collins,
+Schapire and Singer 2002) weighs it by odds / (1 + odds), so no mislabelled row can take over.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oss_spark.core.binning import transposed
+from oss_spark.core.ensemble import Ensemble, find_leaves
+from oss_spark.core.growing import grow_tree
+from oss_spark.core.jit import Array, index, kernel
+from oss_spark.core.knobs import K
+from oss_spark.core.rows import Rows
+from oss_spark.core.settings import Settings
+
+ROUNDS_PER_STAGE = 10
+MIN_CANDIDATES = 4
+MAX_STEP = 3.0  # a Newton step from almost no curvature would overshoot without bound
+_SMALLEST_ERROR = 1e-4  # stands in for an error of 0, to keep that tree's vote finite
+
+
+def boost(
+    rows: Rows, copies: float, is_category: Array, settings: Settings, rng: np.random.Generator,
+    gains: Array,
+) -> Iterator[Ensemble]:
+    """Yield a few trees at a time, so that the caller may stop.
+
+    ``rows`` has the majority first. Each minority row starts out worth ``copies`` majority rows:
+    that is random oversampling, with nothing copied. ``gains`` adds up, by feature, what the
+    splits gain.
+    """
+    is_logistic = settings.algorithm == "logistic"
+    log_odds_per_step = 1.0 if is_logistic else 2.0
+    n_majority = len(rows) - int(np.count_nonzero(rows.is_minority))
+    by_feature = transposed(rows.bins)
+    base = (rows.weights * (rows.counts.sum() / rows.weights.sum())).astype(np.float32)
+    odds, weights = np.ones_like(base), np.empty_like(base)
+    leaves = np.zeros(len(rows), np.uint8)
+    state = base, odds, weights, n_majority, is_logistic
+    total = _reweigh(*state, leaves, np.array([-np.log(copies) / log_odds_per_step]))
+
+    for done in range(0, settings.n_rounds, ROUNDS_PER_STAGE):
+        trees = Ensemble.blank(min(ROUNDS_PER_STAGE, settings.n_rounds - done), settings.max_depth)
+        candidates = _choose_candidates(len(trees), len(is_category), settings, rng)
+        phases = rng.random((len(trees), candidates.shape[1] + 1))
+        for tree in range(len(trees)):
+            stride = total / min(settings.sample_rows, len(rows)*K('sub',1)) if settings.sample_rows else 0.0
+            newton = settings.splits_by_curvature or (done+tree)%K('every',10**9)==1
+            sample, gradients, curvatures, smoothing = _draw(
+                *state, stride, phases[tree, -1], newton, settings.smoothing if newton else K('ls',1.)
+            )
+            features, sides = trees.features[tree], trees.sides[tree]
+            grow_tree(
+                rows.bins, sample, gradients, curvatures, candidates[tree], is_category,
+                phases[tree], smoothing, features, sides, gains,
+            )  # fmt: skip
+            find_leaves(by_feature, features, sides, leaves)
+            sums = _sum_by_leaf(*state, leaves, 1 << settings.max_depth)
+            if settings.algorithm == "discrete":
+                steps, error = discrete_steps(sums, settings.learning_rate)
+                if error >= 0.5:
+                    yield trees[:tree]
+                    return
+            else:
+                steps, error = _newton_steps(sums, settings.smoothing, settings.learning_rate), 1.0
+            trees.votes[tree] = steps * log_odds_per_step
+            if error == 0:
+                yield trees[: tree + 1]
+                return
+            total = _reweigh(*state, leaves, steps)
+        yield trees
+
+
+def discrete_steps(sums: Array, rate: float) -> tuple[Array, float]:
+    """Freund and Schapire's vote, signed by each leaf's heavier class, and the tree's error."""
+    majority, minority, _ = sums
+    error = float(np.minimum(majority, minority).sum() / (majority + minority).sum())
+    smoothed = error or _SMALLEST_ERROR
+    vote = rate * np.log((1 - smoothed) / smoothed) / 2
+    return np.where(minority > majority, vote, -vote), error
+
+
+def _choose_candidates(
+    n_trees: int, n_features: int, settings: Settings, rng: np.random.Generator
+) -> Array:
+    n_candidates = max(MIN_CANDIDATES, int(np.ceil(n_features * settings.feature_share)))
+    shuffled = rng.random((n_trees, n_features)).argsort(axis=1, kind="stable")
+    return np.sort(shuffled[:, :n_candidates], axis=1).astype(np.int32)
+
+
+@kernel
+def _newton_steps(sums: Array, smoothing: float, rate: float) -> Array:
+    steps = np.empty(sums.shape[1])
+    for leaf in range(len(steps)):
+        step = (sums[1, leaf] - sums[0, leaf]) / (sums[2, leaf] + smoothing)
+        steps[leaf] = rate * min(max(step, -MAX_STEP), MAX_STEP)
+    return steps
+
+
+@kernel
+def _reweigh(
+    base: Array, odds: Array, weights: Array, n_majority: int, is_logistic: bool,
+    leaves: Array, steps: Array,
+) -> float:  # fmt: skip
+    """Apply each leaf's step to its rows' odds, refresh their weights, and return the total."""
+    factors = np.empty(len(steps), np.float32)
+    for start, stop, sign in ((0, n_majority, 1.0), (n_majority, len(odds), -1.0)):
+        for leaf in range(len(steps)):
+            factors[leaf] = np.exp(sign * steps[leaf])
+        class_odds, class_leaves = odds[start:stop], leaves[start:stop]
+        for row in range(len(class_odds)):
+            class_odds[row] *= factors[class_leaves[row]]
+    one, damping = np.float32(1), np.float32(is_logistic)
+    for row in range(len(odds)):
+        # The bounds keep float32 finite and clear of denormal numbers, which are very slow.
+        odds[row] = min(max(odds[row], np.float32(1e-20)), np.float32(1e20))
+        weights[row] = base[row] * odds[row] / (one + damping * odds[row])
+    partial = np.zeros(64, np.float32)  # a fixed order of additions that still vectorises
+    for start in range(0, len(weights), len(partial)):
+        part = weights[start : start + len(partial)]
+        for i in range(len(part)):
+            partial[i] += part[i]
+    total = 0.0
+    for value in partial:
+        total += value
+    return total
+
+
+@kernel
+def _sum_by_leaf(
+    base: Array, odds: Array, weights: Array, n_majority: int, is_logistic: bool,
+    leaves: Array, n_leaves: int,
+) -> Array:  # fmt: skip
+    """Each leaf's majority weight, minority weight and curvature, over all rows."""
+    sums = np.zeros((3, n_leaves))
+    one, damping = np.float32(1), np.float32(is_logistic)
+    curvatures = np.empty(4096, np.float32)
+    for label, (first, last) in enumerate(((0, n_majority), (n_majority, len(odds)))):
+        # Most rows share a leaf; four sets of sums spare each addition the wait for the last.
+        lanes = np.zeros((n_leaves, 4, 2))
+        for start in range(first, last, len(curvatures)):
+            stop = min(start + len(curvatures), last)
+            tile_odds, tile_weights, tile = odds[start:stop], weights[start:stop], leaves[start:stop]
+            for row in range(len(tile)):
+                curvatures[row] = tile_weights[row] / (one + damping * tile_odds[row])
+            for row in range(len(tile)):
+                lanes[tile[row], row & 3, 0] += tile_weights[row]
+                lanes[tile[row], row & 3, 1] += curvatures[row]
+        for leaf in range(n_leaves):
+            for lane in range(4):
+                sums[label, leaf] += lanes[leaf, lane, 0]
+                sums[2, leaf] += lanes[leaf, lane, 1]
+    return sums
+
+
+@kernel
+def _draw(
+    base: Array, odds: Array, weights: Array, n_majority: int, is_logistic: bool,
+    stride: float, phase: float, by_curvature: bool, smoothing: float,
+) -> tuple[Array, Array, Array, float]:  # fmt: skip
+    """One row for each ``stride`` of weight: heavy rows always, light ones re-weighted.
+
+    Returns the rows with their gradients and curvatures, and ``smoothing`` in the same units.
+    """
+    rows = np.empty(len(weights) + 1, np.uint32)
+    whole = np.float32(2**24)
+    per_weight = np.float32(min(whole / stride, 1e38))
+    chances = np.empty(4096, np.int32)
+    position = np.int64(phase * whole)
+    for start in range(0, len(weights), len(chances)):
+        tile = weights[start : start + len(chances)]
+        for i in range(len(tile)):
+            chances[i] = np.int32(min(tile[i] * per_weight, whole))
+        for i in range(len(tile)):
+            rows[index(position >> 24)] = start + i  # it stays if it carries past a whole number
+            position += chances[i]
+    rows = rows[: position >> 24]
+
+    gradients, curvatures = np.empty(len(rows)), np.empty(len(rows))
+    total_weight = total_curvature = 1e-200
+    for i, row in enumerate(rows):
+        weight = max(weights[row], stride)
+        gradients[i] = weight if row >= n_majority else -weight
+        if by_curvature:
+            curvatures[i] = weight / (1 + is_logistic * odds[row])
+        else:
+            curvatures[i] = base[row] * weight / weights[row]
+        total_weight += weight
+        total_curvature += curvatures[i]
+    unit = total_weight / total_curvature  # equal totals lose least when both are rounded
+    for i in range(len(rows)):
+        curvatures[i] *= unit
+    return rows, gradients, curvatures, smoothing * unit

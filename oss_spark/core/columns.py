@@ -1,0 +1,174 @@
+"""What a feature column can hold, and its canonical values whatever type stores them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oss_spark.core.jit import Array, frozen
+from oss_spark.errors import InputError, require_columns
+
+Kind = Literal["number", "text", "time", "vector"]
+
+# A moment's absolute value would put every future row in the last bin, so only its cycles count.
+TIME_PARTS = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
+SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One of the user's columns, which gives the trees ``width`` features."""
+
+    name: str
+    kind: Kind
+    width: int = 1
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.kind == "time":
+            return [f"{self.name}.{part}" for part in TIME_PARTS]
+        if self.kind == "vector":
+            return [f"{self.name}[{position}]" for position in range(self.width)]
+        return [self.name]
+
+
+def category_mask(columns: Sequence[Column]) -> Array:
+    """By feature: whether its values are levels without an order."""
+    return np.repeat([c.kind == "text" for c in columns], [c.width for c in columns])
+
+
+def choose_features(
+    names: Sequence[str],
+    features: Sequence[str] | None,
+    exclude: Sequence[str] | None,
+    label: str | None = None,
+) -> list[str]:
+    require_columns(features or [], names, "named as a feature")
+    require_columns(exclude or [], names, "named as excluded")
+    if features and label in features:
+        raise InputError(f"The label {label!r} cannot be a feature; take it out of the features.")
+    unwanted = {label, *(exclude or [])}
+    chosen = [name for name in dict.fromkeys(features or names) if name not in unwanted]
+    if not chosen:
+        raise InputError("No feature columns are left; give a table with more than the label.")
+    occurrences = Counter(names)
+    if repeated := [name for name in chosen if occurrences[name] > 1]:
+        raise InputError(f"The input has two columns named {repeated[0]!r}; rename one.")
+    return chosen
+
+
+def kind_of(name: str, stored: pa.DataType) -> Kind:
+    types = pa.types
+    if _is_number(stored) or types.is_null(stored):
+        return "number"
+    if stored in (pa.string(), pa.large_string(), pa.string_view()) or types.is_dictionary(stored):
+        return "text"
+    if types.is_date(stored) or types.is_timestamp(stored):
+        return "time"
+    if types.is_struct(stored) and stored.names == SPARK_VECTOR_FIELDS:
+        return "vector"
+    is_list = types.is_list(stored) or types.is_large_list(stored)
+    if (is_list or types.is_fixed_size_list(stored)) and _is_number(stored.value_type):
+        return "vector"
+    raise InputError(
+        f"Column {name!r} has type {stored}, which cannot be a feature; "
+        "exclude it, or convert it to numbers, text, Booleans or dates."
+    )
+
+
+def describe(batch: pa.RecordBatch) -> list[Column]:
+    """The batch's columns. A vector's width is that of its first row."""
+    columns = []
+    for name, values in zip(batch.schema.names, batch.columns, strict=True):
+        kind = kind_of(name, values.type)
+        width = len(TIME_PARTS) if kind == "time" else 1
+        if kind == "vector":
+            width = int(_lengths(values.drop_null()[:1]).sum())
+        columns.append(Column(name, kind, width))
+    return columns
+
+
+def require_kinds(columns: Sequence[Column], schema: pa.Schema) -> None:
+    """Refuse a table that cannot be read as the model's columns."""
+    require_columns([column.name for column in columns], schema.names, "the model needs it")
+    for column in columns:
+        stored = schema.field(column.name).type
+        if not pa.types.is_null(stored) and kind_of(column.name, stored) != column.kind:
+            raise InputError(
+                f"Column {column.name!r} has type {stored}, but the model was trained on it as "
+                f"{column.kind}; convert it to that type."
+            )
+
+
+def numbers(column: Column, values: pa.Array) -> Array:
+    """Any column but text as float64 of shape (rows, width), with NaN for null."""
+    if values.null_count == len(values):
+        matrix = np.full((len(values), column.width), np.nan)
+    elif column.kind == "time":
+        # Dropping the zone leaves UTC, so the result does not depend on who reads the table.
+        moments = values.cast(pa.timestamp("us"), safe=False)
+        matrix = np.column_stack([_floats(part(moments)) for part in TIME_PARTS.values()])
+    elif column.kind == "vector":
+        matrix = _vectors(column, values)
+    else:
+        matrix = _floats(values)[:, None]
+    return frozen(matrix, np.float64)
+
+
+def per_level(values: pa.Array, convert: Callable[[pa.Array], Array]) -> Array:
+    """``convert`` of each row's text, called once on the distinct texts and null."""
+    encoded = values.dictionary_encode()
+    levels = encoded.dictionary.cast(pa.large_string())
+    converted = convert(pa.concat_arrays([levels, pa.nulls(1, levels.type)]))
+    positions = encoded.indices
+    if positions.null_count:
+        positions = positions.cast(pa.int64()).fill_null(len(levels))
+    return converted.take(positions.to_numpy())
+
+
+def _is_number(stored: pa.DataType) -> bool:
+    checks = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+    return any(check(stored) for check in checks)
+
+
+def _floats(values: pa.Array) -> Array:
+    if pa.types.is_decimal(values.type):
+        values = values.cast(pa.string())  # Arrow's direct cast does not round to the nearest
+    return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+
+def _lengths(vectors: pa.Array) -> Array:
+    if pa.types.is_struct(vectors.type):  # only a sparse vector states its size
+        lengths = pc.coalesce(vectors.field("size"), pc.list_value_length(vectors.field("values")))
+    else:
+        lengths = pc.list_value_length(vectors)
+    return np.asarray(lengths)
+
+
+def _vectors(column: Column, values: pa.Array) -> Array:
+    if values.null_count:
+        matrix = np.full((len(values), column.width), np.nan)
+        matrix[np.asarray(values.is_valid())] = _vectors(column, values.drop_null())
+        return matrix
+    lengths = _lengths(values)
+    if (lengths != column.width).any():
+        raise InputError(
+            f"Column {column.name!r} holds {lengths[lengths != column.width][0]} numbers in a row "
+            f"where {column.width} are expected; give every row the same features."
+        )
+    if not pa.types.is_struct(values.type):
+        return _floats(values.flatten()).reshape(len(values), column.width)
+    is_sparse = np.asarray(values.field("type")) == 0
+    entries = values.field("values")
+    if not is_sparse.any():
+        return _floats(entries.flatten()).reshape(len(values), column.width)
+    matrix = np.zeros((len(values), column.width))
+    matrix[~is_sparse] = _floats(entries.filter(~is_sparse).flatten()).reshape(-1, column.width)
+    positions = values.field("indices").filter(is_sparse)
+    rows = np.flatnonzero(is_sparse)[np.asarray(pc.list_parent_indices(positions))]
+    matrix[rows, np.asarray(positions.flatten())] = _floats(entries.filter(is_sparse).flatten())
+    return matrix

@@ -1,0 +1,114 @@
+"""Symmetric trees as flat arrays, their merged vote, and the kernels that score them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from oss_spark.core.binning import N_BINS
+from oss_spark.core.jit import Array, index, kernel
+
+_TILE = 2048  # rows whose bins, leaves and sums stay in cache while every tree votes
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A row's leaf has bit ``level`` set when ``sides[tree, level, its bin of the feature]`` is."""
+
+    features: Array  # int32, (trees, depth)
+    sides: Array  # uint8 0 or 1, (trees, depth, bins)
+    votes: Array  # float32, (trees, 2 ** depth): log-odds of the minority
+
+    @classmethod
+    def blank(cls, n_trees: int, depth: int) -> "Ensemble":
+        return cls(
+            np.zeros((n_trees, depth), np.int32),
+            np.zeros((n_trees, depth, N_BINS), np.uint8),
+            np.zeros((n_trees, 1 << depth), np.float32),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Ensemble"], factor: float = 1.0) -> "Ensemble":
+        """All the trees in one sum, with every vote times ``factor``."""
+        return cls(
+            np.concatenate([part.features for part in parts]),
+            np.concatenate([part.sides for part in parts]),
+            np.concatenate([part.votes for part in parts]) * np.float32(factor),
+        )
+
+    def __len__(self) -> int:
+        return len(self.votes)
+
+    def __getitem__(self, trees: slice) -> "Ensemble":
+        return Ensemble(self.features[trees], self.sides[trees], self.votes[trees])
+
+    @cached_property
+    def _runs(self) -> Array:
+        return _find_runs(self.sides)
+
+    def margins(self, bins: Array) -> Array:
+        """The sum of the votes for each row of ``bins`` (features, rows)."""
+        return _sum_votes(bins, self.features, self.sides, self._runs, self.votes)
+
+
+@kernel
+def find_leaves(bins: Array, features: Array, sides: Array, leaves: Array) -> None:
+    """Overwrite ``leaves`` with each row's leaf in one tree. ``bins`` is (features, rows)."""
+    runs = _find_runs(sides.reshape((1, *sides.shape)))[0]
+    for start in range(0, len(leaves), 8 * _TILE):
+        _route(bins, start, features, sides, runs, leaves[start : start + 8 * _TILE])
+
+
+@kernel
+def _find_runs(sides: Array) -> Array:
+    """(first bin, length) where a split's right side is one run around the bins, else length 0.
+
+    Every split of a number is such a run, whichever way missing values go. It is then one
+    subtraction and one comparison of bytes, which the processor does for many rows at once.
+    """
+    runs = np.zeros((sides.shape[0], sides.shape[1], 2), np.uint8)
+    for tree in range(sides.shape[0]):
+        for level in range(sides.shape[1]):
+            side = sides[tree, level]
+            first = n_starts = length = 0
+            for bin_ in range(N_BINS):
+                length += side[bin_]
+                if side[bin_] > side[bin_ - 1]:
+                    first = bin_
+                    n_starts += 1
+            if n_starts == 1:
+                runs[tree, level, 0], runs[tree, level, 1] = first, length
+    return runs
+
+
+@kernel
+def _route(
+    bins: Array, start: int, features: Array, sides: Array, runs: Array, leaves: Array
+) -> None:
+    leaves[:] = 0
+    for level in range(len(features)):
+        column = bins[features[level], start : start + len(leaves)]
+        first, length, bit = runs[level, 0], runs[level, 1], np.uint8(1 << level)
+        if length:
+            for row in range(len(leaves)):
+                leaves[row] |= bit if np.uint8(column[row] - first) < length else np.uint8(0)
+        else:
+            side = sides[level]
+            for row in range(len(leaves)):
+                leaves[row] |= side[column[row]] << level
+
+
+@kernel
+def _sum_votes(bins: Array, features: Array, sides: Array, runs: Array, votes: Array) -> Array:
+    margins = np.zeros(bins.shape[1])
+    scratch = np.empty(_TILE, np.uint8)
+    for start in range(0, len(margins), _TILE):
+        sums = margins[start : start + _TILE]
+        leaves = scratch[: len(sums)]
+        for tree in range(len(votes)):
+            _route(bins, start, features[tree], sides[tree], runs[tree], leaves)
+            tree_votes = votes[tree]
+            for row in range(len(sums)):
+                sums[row] += tree_votes[index(leaves[row])]
+    return margins

@@ -1,0 +1,258 @@
+"""Grow one symmetric tree from histograms: every node of a level asks the same question.
+
+A row's gradient and curvature are rounded to integers and packed in one int64, so a histogram
+costs one addition a cell and a sibling's follows from its parent's by exact subtraction.
+"""
+
+import numpy as np
+
+from oss_spark.core.binning import MISSING, N_BINS
+from oss_spark.core.jit import Array, index, kernel
+
+# Each tree looks at a feature through 32 groups of bins, cut afresh by the current weights.
+# That keeps the histograms in cache, while the ensemble still uses every bin.
+N_GROUPS = 32
+_ORDERS = np.array([np.arange(N_BINS), np.roll(np.arange(N_BINS), -1)])  # missing first, last
+_TOTAL = 2.0**30  # what a sample adds up to once rounded, so that each half fits an int32
+
+
+@kernel
+def grow_tree(
+    bins: Array,
+    rows: Array,
+    gradients: Array,
+    curvatures: Array,
+    candidates: Array,
+    is_category: Array,
+    phases: Array,
+    smoothing: float,
+    features: Array,
+    sides: Array,
+    gains: Array,
+) -> None:
+    """Overwrite ``features[level]`` and ``sides[level, bin]`` (1 for right) with the best tree.
+
+    ``bins`` is (rows, features); the tree sees ``rows`` of it and the ``candidates`` features.
+    ``phases``, in [0, 1) by candidate, shift the cuts between groups. What each split gains is
+    added to ``gains[feature]``.
+    """
+    packed, scale = _pack(gradients, curvatures)
+    penalty = max(smoothing * scale, 1.0)
+    sample, fine = _gather(bins, rows, packed, candidates)
+
+    # A view is a candidate with an order on its bins. A number with missing values has two.
+    sources = np.empty(2 * len(candidates), np.uint32)
+    groups = np.empty((2 * len(candidates), N_BINS), np.uint8)
+    n_views = 0
+    for source, feature in enumerate(candidates):
+        histogram = fine[source]
+        for missing_last in range(1 + (not is_category[feature] and histogram[MISSING] != 0)):
+            if is_category[feature]:
+                _group(histogram, _by_rate(histogram, penalty), phases[source], groups[n_views])
+            else:
+                _group(histogram, _ORDERS[missing_last].copy(), phases[source], groups[n_views])
+                if histogram[MISSING] == 0:
+                    groups[n_views, MISSING] = groups[n_views, _median_bin(histogram)]
+            sources[n_views] = source
+            n_views += 1
+    sources, groups = sources[:n_views], groups[:n_views]
+
+    depth = len(features)
+    # cells[leaf, view, group] sums that group and all before it.
+    cells = np.empty((1 << (depth - 1), n_views, N_GROUPS), np.int64)
+    cells[0] = 0
+    for view in range(n_views):
+        for bin_ in range(N_BINS):
+            cells[0, view, groups[view, bin_]] += fine[sources[view], bin_]
+    _accumulate(cells[0])
+    leaves = np.zeros(len(rows), np.uint8)
+    for level in range(depth):
+        view, cut, gain = _best_cut(cells[: 1 << level], penalty)
+        features[level] = candidates[sources[view]]
+        gains[features[level]] += gain / scale
+        for bin_ in range(N_BINS):
+            sides[level, bin_] = groups[view, bin_] > cut
+        if level + 1 < depth:
+            _descend(sample, sources[view], sides[level], level, leaves)
+            _split_cells(sample, packed, sources, groups, leaves, cells[: 2 << level])
+
+
+@kernel
+def _pack(gradients: Array, curvatures: Array) -> tuple[Array, float]:
+    total = 1e-200
+    for i in range(len(gradients)):
+        total += abs(gradients[i]) + curvatures[i]
+    scale = _TOTAL / total
+    packed = np.empty(len(gradients), np.int64)
+    for i in range(len(packed)):
+        packed[i] = (np.int64(gradients[i] * scale) << 32) + np.int64(curvatures[i] * scale) + 1
+    return packed, scale
+
+
+@kernel
+def _unpack(cell: int) -> tuple[np.float32, np.float32]:
+    return np.float32(np.int32(cell >> 32)), np.float32(np.int32(cell))
+
+
+@kernel
+def _gather(bins: Array, rows: Array, packed: Array, candidates: Array) -> tuple[Array, Array]:
+    """The sample's bins side by side, and their histogram by single bins."""
+    sample = np.empty((len(rows), len(candidates)), np.uint8)
+    fine = np.zeros((len(candidates), N_BINS), np.int64)
+    cells = fine.ravel()
+    for i in range(len(rows)):
+        row, value = index(rows[i]), packed[i]
+        for source in range(len(candidates)):
+            bin_ = bins[row, index(candidates[source])]
+            sample[i, source] = bin_
+            cells[index(source * N_BINS) + bin_] += value
+    return sample, fine
+
+
+@kernel
+def _mass(cell: int) -> np.float32:
+    gradient, curvature = _unpack(cell)
+    return abs(gradient) + curvature
+
+
+@kernel
+def _by_rate(histogram: Array, penalty: float) -> Array:
+    """A category's bins by the vote that each would get alone: the best subset is a prefix."""
+    order = np.empty(N_BINS, np.int64)
+    rates = np.empty(N_BINS)
+    n_seen = 0
+    for bin_ in range(N_BINS):
+        if histogram[bin_] != 0:
+            gradient, curvature = _unpack(histogram[bin_])
+            rate, place = gradient / (curvature + penalty), n_seen
+            while place > 0 and rates[place - 1] > rate:
+                order[place], rates[place] = order[place - 1], rates[place - 1]
+                place -= 1
+            order[place], rates[place] = bin_, rate
+            n_seen += 1
+    # Levels that the sample lacks go between those that lean each way.
+    place = n_seen
+    while place > 0 and rates[place - 1] > 0:
+        place -= 1
+        order[place + N_BINS - n_seen] = order[place]
+    for bin_ in range(N_BINS):
+        if histogram[bin_] == 0:
+            order[place] = bin_
+            place += 1
+    return order
+
+
+@kernel
+def _group(histogram: Array, order: Array, phase: float, groups: Array) -> None:
+    """Overwrite ``groups[bin]`` with runs of ``order``: by weight, but finer in the tails."""
+    masses = np.empty(N_BINS, np.float32)
+    total, n_occupied = 0.0, 0
+    for bin_ in range(N_BINS):
+        masses[bin_] = np.sqrt(_mass(histogram[bin_]))  # a heavy bin needs only one group
+    for mass in masses:
+        total += mass
+        n_occupied += mass > 0
+    group, last_step, last_place, below, rank = 0, 0, -1, 0.0, 0
+    for place in range(N_BINS):
+        bin_ = order[place]
+        if masses[bin_] > 0:
+            step = rank
+            if n_occupied > N_GROUPS:
+                middle = (2 * below + masses[bin_]) / total  # from 0 to 2
+                along = np.sqrt(middle) if middle < 1 else 2 - np.sqrt(max(2 - middle, 0.0))
+                step = int(along * (N_GROUPS / 2 - 2) + phase)
+            # Missing values, at either end, never share a group with a number.
+            apart = step > last_step or bin_ == MISSING or order[last_place] == MISSING
+            if rank > 0 and apart:
+                group += 1
+                for empty in range(last_place + 1 + int((place - last_place) * phase), place):
+                    groups[order[empty]] = group
+            last_step, last_place, below, rank = step, place, below + masses[bin_], rank + 1
+        groups[bin_] = group
+
+
+@kernel
+def _median_bin(histogram: Array) -> int:
+    remaining = 0.0
+    for cell in histogram:
+        remaining += _mass(cell) / 2
+    for bin_ in range(N_BINS):
+        remaining -= _mass(histogram[bin_])
+        if remaining < 0:
+            return bin_
+    return MISSING
+
+
+@kernel
+def _accumulate(leaf: Array) -> None:
+    for view in range(len(leaf)):
+        total = 0
+        for group in range(N_GROUPS):
+            total += leaf[view, group]
+            leaf[view, group] = total
+
+
+@kernel
+def _best_cut(cells: Array, penalty: float) -> tuple[int, int, float]:
+    """The view and last left group that gain most over all leaves. The first wins a tie."""
+    gains = np.zeros(cells[0].size, np.float32)
+    ridge = np.float32(penalty)
+    for leaf in range(len(cells)):
+        left = cells[leaf].ravel()
+        whole = left[N_GROUPS - 1]
+        if whole == 0:
+            continue
+        for i in range(len(gains)):
+            g_left, h_left = _unpack(left[i])
+            g_right, h_right = _unpack(whole - left[i])
+            h_left, h_right = h_left + ridge, h_right + ridge
+            gains[i] += (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
+    best = 0
+    for i in range(len(gains)):
+        if gains[i] > gains[best]:
+            best = i
+    return best // N_GROUPS, best % N_GROUPS, gains[best] - gains[N_GROUPS - 1]  # less no split
+
+
+@kernel
+def _descend(sample: Array, source: int, side: Array, level: int, leaves: Array) -> None:
+    for i in range(len(leaves)):
+        leaves[i] |= side[sample[i, source]] << level
+
+
+@kernel
+def _split_cells(
+    sample: Array, packed: Array, sources: Array, groups: Array, leaves: Array, cells: Array
+) -> None:
+    """Turn the parents in the first half of ``cells`` into their children in both halves."""
+    n_parents = len(cells) // 2
+    sizes = np.zeros(len(cells), np.int32)
+    for leaf in leaves:
+        sizes[leaf] += 1
+    is_built = np.empty(len(cells), np.uint8)  # the smaller child, built in the right one's place
+    for parent in range(n_parents):
+        is_built[parent] = sizes[parent] < sizes[parent + n_parents]
+        is_built[parent + n_parents] = not is_built[parent]
+    chosen = np.empty(len(leaves), np.uint32)
+    n_chosen = index(0)
+    for i in range(len(leaves)):
+        chosen[n_chosen] = i
+        n_chosen += is_built[leaves[i]]
+
+    cells[n_parents:] = 0
+    flat, group_of = cells.ravel(), groups.ravel()
+    for i in chosen[:n_chosen]:
+        start, value = index((leaves[i] | n_parents) * len(sources) * N_GROUPS), packed[i]
+        for view in range(len(sources)):
+            group = group_of[index(view * N_BINS) + sample[i, sources[view]]]
+            flat[start + index(view * N_GROUPS) + group] += value
+
+    for parent in range(n_parents):
+        _accumulate(cells[parent + n_parents])
+        left, right = cells[parent].ravel(), cells[parent + n_parents].ravel()
+        if is_built[parent]:
+            for i in range(len(left)):
+                left[i], right[i] = right[i], left[i] - right[i]
+        else:
+            for i in range(len(left)):
+                left[i] -= right[i]

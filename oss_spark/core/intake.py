@@ -1,0 +1,155 @@
+"""How a batch of a labelled table is read: which columns play which part."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oss_spark.core.columns import Column, choose_features, kind_of, numbers
+from oss_spark.core.hashing import ONE, positions, row_keys, scramble
+from oss_spark.core.jit import Array
+from oss_spark.core.profile import Profile, Sample
+from oss_spark.errors import InputError, require_columns
+from oss_spark.options import TableOptions
+
+# Every batch carries this Boolean column. No file format lets a user's column have its name.
+IS_MINORITY = "\0minority"
+ROLES = ("weight_col", "group_col", "time_col", "validation_col")
+LATE_SHARE = 0.25  # of the minority that validation forward in time holds out
+_MOMENT = [Column("moment", "number")]
+_ID_NAME = re.compile(r"^(unnamed: 0|_c0|index)$|(^|[\W_])(id|key|no|number)$|(?-i:[a-z]I[dD]$)", re.I)
+
+
+def needed_columns(
+    names: Sequence[str], options: TableOptions, label: str | None
+) -> tuple[list[str], dict[str, str]]:
+    """The features among ``names``, and the column given for each other role."""
+    roles = {role: name for role in ROLES if (name := getattr(options, role, None))}
+    for role, name in roles.items():
+        require_columns([name], names, f"named by {role}")
+    exclude = [*(options.exclude or []), *roles.values()]
+    return choose_features(names, options.features, exclude, label), roles
+
+
+@dataclass
+class Survey:
+    """What the first pass learns."""
+
+    profile: Profile
+    moments: Profile | None  # a sample of the times, if validation goes by them
+
+    def merge(self, other: "Survey") -> "Survey":
+        self.profile.merge(other.profile)
+        if self.moments and other.moments:
+            self.moments.merge(other.moments)
+        return self
+
+    def first_late_moment(self) -> float | None:
+        if self.moments is None:
+            return None
+        sample = self.moments.sample()
+        moments = np.asarray(sample.rows.column(0))[(sample.keys & ONE) == ONE]
+        cut = np.quantile(moments, 1 - LATE_SHARE, method="lower")
+        later = moments[moments > moments.min()]
+        if not len(later):
+            raise InputError(
+                "All rows of the rare class have the same time, so none is later than another; "
+                "name another time column, or none."
+            )
+        return float(max(cut, later.min()))
+
+
+@dataclass(frozen=True)
+class Intake:
+    columns: list[Column]
+    roles: dict[str, str]
+    seed: int
+
+    def keys(self, batch: pa.RecordBatch) -> Array:
+        return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
+
+    def survey(self, batches: Iterable[pa.RecordBatch]) -> Survey:
+        survey = Survey(Profile(self.columns), Profile(_MOMENT) if "time_col" in self.roles else None)
+        for batch in batches:
+            if "validation_col" in self.roles:
+                batch = batch.filter(~self.is_validation(batch))  # noqa: PLW2901
+            keys = self.keys(batch)
+            survey.profile.add(batch.select([column.name for column in self.columns]), keys)
+            if survey.moments:
+                moments = self.moments(batch)
+                timed = scramble(keys ^ scramble(moments.view(np.uint64))) & ~ONE | keys & ONE
+                survey.moments.add(pa.record_batch({"moment": moments}), timed)
+        return survey
+
+    def weights(self, batch: pa.RecordBatch) -> Array:
+        if "weight_col" not in self.roles:
+            return np.ones(batch.num_rows)
+        return read_weights(batch.column(self.roles["weight_col"]), self.roles["weight_col"])
+
+    def is_validation(self, batch: pa.RecordBatch) -> Array:
+        return read_flags(batch.column(self.roles["validation_col"]), self.roles["validation_col"])
+
+    def group_positions(self, batch: pa.RecordBatch) -> Array:
+        name = self.roles["group_col"]
+        as_text = pa.record_batch({name: batch.column(name).cast(pa.string())})
+        no_class = np.zeros(batch.num_rows, bool)
+        return positions(row_keys(as_text, [Column(name, "text")], no_class, self.seed))
+
+    def moments(self, batch: pa.RecordBatch) -> Array:
+        """The time column as numbers: dates and timestamps become microseconds since 1970."""
+        name = self.roles["time_col"]
+        values = batch.column(name)
+        if kind_of(name, values.type) != "number":
+            try:
+                values = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"The time column {name!r} does not hold times ({error}); "
+                    "convert it to dates, timestamps or numbers."
+                ) from None
+        moments = numbers(_MOMENT[0], values)[:, 0] + 0.0
+        if np.isnan(moments).any():
+            raise InputError(f"The time column {name!r} has missing values; fill them or drop those rows.")
+        return moments
+
+    def without_ids(self, sample: Sample, n_rows: int) -> tuple["Intake", list[str]]:
+        """Leave out the columns that only name a row: they teach nothing, and hide repeats."""
+        ids = [c.name for c in self.columns if _is_id(c, sample, n_rows)]
+        kept = [column for column in self.columns if column.name not in ids]
+        return (replace(self, columns=kept), ids) if kept else (self, [])
+
+
+def read_weights(values: pa.Array, name: str) -> Array:
+    if kind_of(name, values.type) == "number":
+        weights = numbers(Column(name, "number"), values)[:, 0]
+        if ((weights >= 0) & (weights < 1e30)).all():
+            # With only 24 bits each, weights add up to the same total in any order.
+            return weights.astype(np.float32).astype(np.float64)
+    raise InputError(
+        f"The weights in {name!r} must all be finite numbers, 0 or more; fill or drop the others."
+    )
+
+
+def read_flags(values: pa.Array, name: str) -> Array:
+    if not pa.types.is_boolean(values.type):
+        raise InputError(f"Column {name!r} has type {values.type}; mark validation rows with a Boolean.")
+    return np.asarray(values.fill_null(False))
+
+
+def _is_id(column: Column, sample: Sample, n_rows: int) -> bool:
+    values = sample.rows.column(column.name)
+    if column.width > 1 or len(values) < 100 or values.null_count:
+        return False
+    if column.kind == "text":
+        return len(pc.unique(values)) > 0.95 * sample.counts.sum()
+    if column.kind != "number":
+        return False
+    found = numbers(column, values)[:, 0]
+    if found[0] != np.rint(found[0]) or (found != np.rint(found)).any() or np.isinf(found).any():
+        return False
+    # Distinct whole numbers may be amounts or seconds, unless they count the rows or say so.
+    counts_rows = np.ptp(found) < 2 * n_rows
+    return (counts_rows or bool(_ID_NAME.search(column.name))) and len(np.unique(found)) == sample.counts.sum()

@@ -1,0 +1,107 @@
+"""From the values of a label column to two classes."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from oss_spark.errors import InputError, listing
+from oss_spark.options import Label
+
+MAX_CLASSES = 1000  # a label with more values than this is a measurement
+
+
+@dataclass(frozen=True)
+class Classes:
+    positive: list[Label]
+    negative: list[Label]
+    n_positive: int
+    n_negative: int
+    n_unlabelled: int
+
+    @classmethod
+    def choose(cls, counts: Mapping[Any, int], named: Sequence[Label] | None, n_unlabelled: int) -> "Classes":
+        """Split the label's values, given with their row counts, into two classes."""
+        if not counts:
+            raise InputError("The input has no labelled rows; give a table with both classes.")
+        if odd := [value for value in counts if not isinstance(value, Label)]:
+            raise InputError(
+                f"The label holds values such as {odd[0]!r}; convert it to numbers, text or Booleans."
+            )
+        if len(counts) > MAX_CLASSES:
+            raise InputError(
+                f"The label has over {MAX_CLASSES:,} different values, like a continuous "
+                "measurement; name a column of classes instead."
+            )
+        values = sorted(counts)
+        if len(values) == 1:
+            raise InputError(
+                f"The label has one class only, {describe_counts(counts)}; give rows of both classes."
+            )
+        if named:
+            positive = sorted({find_value(name, values) for name in named})
+        elif len(values) == 2:
+            positive = [min(reversed(values), key=counts.__getitem__)]
+        else:
+            raise InputError(
+                f"The label has {len(values)} classes, {describe_counts(counts)}; "
+                "name those of interest with the option positive (--positive)."
+            )
+        negative = [value for value in values if value not in positive]
+        if not negative:
+            raise InputError("Every class is named as positive; leave at least one out.")
+        n_positive = sum(counts[value] for value in positive)
+        return cls(positive, negative, n_positive, sum(counts.values()) - n_positive, n_unlabelled)
+
+    @property
+    def positive_is_minority(self) -> bool:
+        return self.n_positive <= self.n_negative
+
+    @property
+    def minority(self) -> list[Label]:
+        return self.positive if self.positive_is_minority else self.negative
+
+    @property
+    def n_minority(self) -> int:
+        return min(self.n_positive, self.n_negative)
+
+    @property
+    def n_majority(self) -> int:
+        return max(self.n_positive, self.n_negative)
+
+    @property
+    def is_grouped(self) -> bool:
+        return len(self.positive) + len(self.negative) > 2
+
+    @property
+    def outcomes(self) -> tuple[Label, Label]:
+        """What to predict for a negative and a positive row."""
+        return (False, True) if self.is_grouped else (self.negative[0], self.positive[0])
+
+    @property
+    def positive_index(self) -> int:
+        """The positive class's place when the outcomes are sorted."""
+        return sorted(self.outcomes).index(self.outcomes[1])
+
+
+def describe_counts(counts: Mapping[Any, int], limit: int = 12) -> str:
+    shown = [f"{value!r} ({counts[value]:,} rows)" for value in sorted(counts)[:limit]]
+    return ", ".join(shown) + (" and more" if len(counts) > limit else "")
+
+
+def find_value(name: Label, values: Sequence[Label]) -> Label:
+    """The label value that ``name`` means. From a command line, every name is text."""
+    if name in values:
+        return values[values.index(name)]
+    for value in values:
+        if _folded(value) == _folded(name):
+            return value
+        with suppress(ValueError):
+            if float(_folded(value)) == float(_folded(name)):
+                return value
+    raise InputError(f"The label never has the value {name!r}; choose from {listing(values)}.")
+
+
+def _folded(value: Label) -> str:
+    text = str(value).strip().strip("'\"").lower()
+    return {"true": "1", "false": "0"}.get(text, text)

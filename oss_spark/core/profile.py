@@ -1,0 +1,85 @@
+"""What one pass over a table learns. Profiles merge to the same result in any order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.columns import Column
+from oss_spark.core.hashing import N_CELLS, ONE, cells_of, minority_of
+from oss_spark.core.jit import Array
+
+_NO_LIMIT = np.iinfo(np.uint64).max
+
+
+def sample_size(columns: Sequence[Column]) -> int:
+    """Distinct rows kept of each class: fewer on wide tables, to bound the memory."""
+    return int(np.clip(2**21 // sum(column.width for column in columns), 1024, 8192))
+
+
+@dataclass
+class Sample:
+    """Distinct rows in key order, each with the number of times that it occurs."""
+
+    rows: pa.RecordBatch
+    keys: Array
+    counts: Array
+
+    def lowest(self, size: int) -> "Sample":
+        """The ``size`` lowest keys of each class. Rows may repeat and come in any order."""
+        keys, first, group = np.unique(self.keys, return_index=True, return_inverse=True)
+        counts = np.bincount(group, self.counts)
+        is_minority = minority_of(keys)
+        rank = np.where(is_minority, is_minority.cumsum(), (~is_minority).cumsum())
+        kept = rank <= size
+        return Sample(self.rows.take(first[kept]), keys[kept], counts[kept])
+
+
+class Profile:
+    """Each class's lowest-hash rows, and a count of rows by hash that reveals common rows."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.size = sample_size(columns)
+        self.cells = np.zeros(N_CELLS, np.int64)
+        self._parts: list[Sample] = []
+        self._limits = np.full(2, _NO_LIMIT, np.uint64)  # by class: no higher key can get in
+
+    def add(self, batch: pa.RecordBatch, keys: Array) -> None:
+        np.add.at(self.cells, cells_of(keys), 1)
+        rows = self._within_limits(keys)
+        if len(rows) > self.size:  # learn the limits from keys alone, before copying any row
+            self._tighten(np.concatenate([keys[rows], *(part.keys for part in self._parts)]))
+            rows = self._within_limits(keys)
+        distinct, first, counts = np.unique(keys[rows], return_index=True, return_counts=True)
+        self._keep([Sample(batch.take(rows[first]), distinct, counts.astype(np.float64))])
+
+    def merge(self, other: "Profile") -> "Profile":
+        self.cells = self.cells + other.cells
+        self._keep(other._parts)
+        return self
+
+    def sample(self) -> Sample:
+        whole = Sample(
+            pa.concat_batches([part.rows for part in self._parts]),
+            np.concatenate([part.keys for part in self._parts]),
+            np.concatenate([part.counts for part in self._parts]),
+        )
+        self._parts = [whole.lowest(self.size)]
+        return self._parts[0]
+
+    def _within_limits(self, keys: Array) -> Array:
+        return np.flatnonzero(keys <= self._limits.take((keys & ONE).view(np.int64)))
+
+    def _keep(self, parts: list[Sample]) -> None:
+        self._parts += parts
+        if sum(len(part.keys) for part in self._parts) > 4 * self.size:
+            self._tighten(self.sample().keys)
+
+    def _tighten(self, keys: Array) -> None:
+        keys = np.sort(keys)
+        keys = keys[np.append(True, keys[1:] != keys[:-1])]
+        is_minority = minority_of(keys)
+        for label, of_class in enumerate([keys[~is_minority], keys[is_minority]]):
+            if len(of_class) >= self.size:
+                self._limits[label] = of_class[self.size - 1]

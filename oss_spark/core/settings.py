@@ -1,0 +1,75 @@
+"""The options that the user left open, settled by the preset or the data."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from oss_spark.core.goals import parse_goal
+from oss_spark.core.knobs import K
+from oss_spark.options import TrainOptions
+
+PAPER: dict[str, Any] = {
+    "n_partitions": 4,
+    "n_rounds": 10,
+    "max_depth": 3,
+    "learning_rate": 1.0,
+    "algorithm": "discrete",
+    "selection": "none",
+    "goal": "sign",
+    "stops_early": False,
+    "feature_share": 1.0,
+    "sample_rows": None,
+    "splits_by_curvature": True,
+    "smoothing": 1e-6,
+    "trend_share": 0.0,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    preset: str | None = None
+    n_partitions: int | None = None
+    n_rounds: int
+    max_depth: int
+    learning_rate: float
+    algorithm: str = "logistic"
+    oversampling: str
+    selection: str = "auto"
+    condense: str
+    block_rows: int
+    scale: bool
+    seed: int
+    goal: str = "f1"
+    stops_early: bool
+    feature_share: float  # of the features that each tree may split
+    sample_rows: int | None  # that each tree is grown on; None for all
+    splits_by_curvature: bool  # judge a split by its Newton step, or by least squares
+    trend_share: float  # the weight of a straight-line vote beside the trees
+    smoothing: float  # added to a leaf's curvature
+
+
+def settle(options: TrainOptions, n_minority: int) -> Settings:
+    parse_goal(options.goal or "f1")  # a typo must not cost a whole fit
+
+    def by_size(few: float, many: float) -> float:
+        """Few positives call for small, careful steps; many can support bold ones."""
+        return float(np.exp(np.interp(np.log(n_minority), np.log([K('lo',200), K('hi',5000)]), np.log([few, many]))))
+
+    from_data: dict[str, Any] = {
+        "n_rounds": round(by_size(K('T0',300), K('T1',100))),
+        "max_depth": round(by_size(K('d0',6), K('d1',8))),
+        "learning_rate": by_size(K('lr0',0.1), K('lr1',0.4)),
+        "stops_early": options.n_rounds is None and K('es',True),
+        "feature_share": K('col',0.5),
+        "sample_rows": round(by_size(K('S0',2000), K('S1',10_000))),
+        "splits_by_curvature": n_minority >= K('newton',1000),
+        "trend_share": K('trend',0.3) if n_minority < 1000 and options.n_rounds is None else 0.0,
+        "smoothing": by_size(K('l20',0.3), K('l21',2.0)),
+    }
+    given = {
+        f.name: value
+        for f in fields(Settings)
+        if (value := getattr(options, f.name, None)) is not None
+    }
+    return Settings(**from_data | (PAPER if options.preset else {}) | given)

@@ -1,0 +1,185 @@
+"""The map: one task cleans, balances and boosts its own rows, and needs nothing from the others."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oss_spark.core.binning import MISSING, N_BINS, transposed
+from oss_spark.core.boosting import boost
+from oss_spark.core.decoding import Decoder
+from oss_spark.core.ensemble import Ensemble
+from oss_spark.core.hashing import ONE
+from oss_spark.core.jit import Array
+from oss_spark.core.knobs import K
+from oss_spark.core.metrics import Tally
+from oss_spark.core.plan import Plan
+from oss_spark.core.rows import Rows
+from oss_spark.core.settings import Settings
+from oss_spark.core.slabs import Cloud, select_in_blocks
+from oss_spark.core.smote import interpolate, plan_smote
+from oss_spark.core.trend import MAX_FEATURES, as_trees, fit_trend
+
+Account = dict[str, int | str]
+
+# Where selection was measured to hurt, `auto` leaves it out. On a small table, each majority row
+# near the border is needed. Where rows repeat, one removal takes a whole cell of the table.
+FEWEST_TO_SELECT = 40_000  # distinct rows in a task
+MOST_COPIES = 1.1  # of the average row
+MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
+
+_GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
+_WIDEST_MARGIN = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """What every task is told."""
+
+    settings: Settings
+    plan: Plan
+    decoder: Decoder
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """What one task hands back."""
+
+    trees: Ensemble
+    held_out: Tally  # of margins, with the minority as positives
+    trend: Array  # (features, bins): a vote that the reduce turns into trees
+    gains: Array  # by feature
+    account: Account
+
+
+def run_task(brief: Brief, task: int, parts: Iterable[Rows]) -> Member:
+    """``parts`` hold the rows routed to the task, in any order."""
+    rng = np.random.default_rng([brief.settings.seed, task])
+    split = list(brief.plan.split(Rows.stack(list(parts)).distinct(), task))
+    final, held_out = split.pop(), split.pop()
+    member = _learn(split.pop(), held_out, brief, rng)  # popped, so that each copy can be freed
+    if final is None:
+        return member
+    n_rounds = len(member.trees) or brief.settings.n_rounds
+    settings = replace(brief.settings, n_rounds=n_rounds, stops_early=False)
+    refitted = _learn(final, held_out.take(np.arange(0)), replace(brief, settings=settings), rng)
+    scored: Account = {"held_out_rows": member.account["held_out_rows"]}
+    return replace(refitted, held_out=member.held_out, account=refitted.account | scored)
+
+
+def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -> Member:
+    settings, gains = brief.settings, np.zeros(rows.bins.shape[1])
+    trend = np.zeros((len(gains), N_BINS))
+    n_majority, n_minority = rows.by_class(rows.counts)
+    account: Account = {
+        "majority_rows": round(n_majority),
+        "minority_rows": round(n_minority),
+        "held_out_rows": round(held_out.counts.sum()),
+        "selection": "none",
+        "removed_by_cnn": 0,
+        "removed_by_tomek": 0,
+        "added_by_oversampling": 0,
+    }
+    if not (n_majority and n_minority):
+        return Member(Ensemble.blank(0, settings.max_depth), _tally(held_out, None), trend, gains, account)
+
+    if settings.trend_share and len(gains) <= MAX_FEATURES:
+        trend = settings.trend_share * fit_trend(rows, brief.decoder)
+    method = _selection_for(rows, settings)
+    if method != "none":
+        rows, removed = _clean(rows, brief, method)
+        account |= removed
+    copies = 1.0
+    if settings.oversampling != "none":
+        n_majority, n_minority = rows.by_class(rows.counts)
+        n_new = account["added_by_oversampling"] = max(round(n_majority - n_minority), 0)
+        if settings.oversampling == "smote":
+            rows = _add_synthetic(rows, min(n_new, len(rows)), brief, rng)
+        majority_weight, minority_weight = rows.by_class(rows.weights)
+        copies = majority_weight / minority_weight
+    stages = boost(rows, copies, brief.decoder.metric.is_category, settings, rng, gains)
+    bins = transposed(held_out.bins)
+    trees, margins = _while_it_helps(stages, held_out, bins, settings.stops_early)
+    margins += as_trees(trend, settings.max_depth).margins(bins)
+    return Member(trees, _tally(held_out, margins), trend, gains, account)
+
+
+def _selection_for(rows: Rows, settings: Settings) -> str:
+    if settings.selection != "auto":
+        return settings.selection
+    is_large = len(rows) >= FEWEST_TO_SELECT
+    return "oss" if is_large and rows.counts.sum() <= MOST_COPIES * len(rows) else "none"
+
+
+def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
+    return Cloud(decoder.metric, rows.keys, rows.counts, partial(decoder.values, rows.bins, rows.keys))
+
+
+def _clean(rows: Rows, brief: Brief, method: str) -> tuple[Rows, Account]:
+    settings = brief.settings
+    condensed, is_linked = select_in_blocks(
+        _cloud(rows, brief.decoder), settings.block_rows, method, settings.condense
+    )
+    linked, remaining = condensed[is_linked].sum(), rows.by_class(condensed)[0]
+    if linked == remaining or (settings.selection == "auto" and linked > MOST_LINKED * remaining):
+        is_linked[:] = False
+        method = "cnn" if method == "oss" else "none"
+    account: Account = {
+        "selection": method,
+        "removed_by_cnn": round((rows.counts - condensed).sum()),
+        "removed_by_tomek": round(condensed[is_linked].sum()),
+    }
+    return rows.scaled(np.where(is_linked, 0.0, condensed / rows.counts)), account
+
+
+def _add_synthetic(rows: Rows, n_new: int, brief: Brief, rng: np.random.Generator) -> Rows:
+    cloud, decoder = _cloud(rows, brief.decoder), brief.decoder
+    minority = np.flatnonzero(rows.is_minority)
+    recipe = plan_smote(cloud, minority, n_new, 4 * brief.settings.block_rows, rng)
+    parts = [rows]
+    for part in np.array_split(np.arange(n_new), 1 + n_new * rows.bins.shape[1] // 2**18):
+        bases, partners, gaps = (array[part] for array in recipe)
+        values = interpolate(cloud.values(bases), cloud.values(partners), gaps, decoder.metric.is_category)
+        base_bins, partner_bins = rows.bins[bases], rows.bins[partners]
+        nearer = np.where(gaps[:, None] < 0.5, base_bins, partner_bins)
+        is_missing = (base_bins == MISSING) | (partner_bins == MISSING)
+        bins = np.where(is_missing, nearer, decoder.bins(values))
+        weights = rows.weights[bases] / rows.counts[bases]
+        parts.append(Rows.of(bins, np.full(len(part), ONE), weights, rows.tags[bases]))
+    return Rows.stack(parts)
+
+
+def _while_it_helps(
+    stages: Iterator[Ensemble], held_out: Rows, bins: Array, may_stop: bool
+) -> tuple[Ensemble, Array]:
+    """Take trees until the held-out rows have long stopped improving."""
+    margins = np.zeros(len(held_out))
+    majority_weight, minority_weight = held_out.by_class(held_out.weights)
+    taken, losses = [], []
+    for trees in stages:
+        taken.append(trees)
+        margins += trees.margins(bins)
+        if may_stop and majority_weight and minority_weight:
+            tally = _tally(held_out, margins)
+            log_odds = tally.scores*K('temp',.7) + np.log(minority_weight / majority_weight)
+            misfits = np.logaddexp(0, [-log_odds, log_odds]) * [tally.positives, tally.negatives]
+            losses.append(misfits.sum())
+            # The merged vote averages away much of what a lone member overfits, so be patient.
+            n_best = int(np.argmin(losses)) + 1
+            if len(losses) - n_best >= max(K('pat',3), K('patr',.5)*n_best):
+                break
+    return Ensemble.join(taken), margins
+
+
+def _tally(rows: Rows, margins: Array | None) -> Tally:
+    if margins is None or not len(rows):
+        return Tally(np.empty(0), np.empty(0), np.empty(0))
+    steps = np.rint(margins.clip(-_WIDEST_MARGIN, _WIDEST_MARGIN) * _GRID).astype(np.int64)
+    lowest = steps.min()
+    steps -= lowest
+    n_majority, size = len(rows) - np.count_nonzero(rows.is_minority), steps.max() + 1
+    negatives = np.bincount(steps[:n_majority], rows.weights[:n_majority], size)
+    positives = np.bincount(steps[n_majority:], rows.weights[n_majority:], size)
+    seen = np.flatnonzero(negatives + positives)
+    return Tally((seen + lowest) / _GRID, positives[seen], negatives[seen])

@@ -1,0 +1,148 @@
+"""The driver's two steps, the same on Spark and on threads: prepare the map, and reduce it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.binning import transposed
+from oss_spark.core.calibration import Calibration
+from oss_spark.core.decoding import Decoder
+from oss_spark.core.distance import Metric
+from oss_spark.core.encoding import Encoding
+from oss_spark.core.ensemble import Ensemble
+from oss_spark.core.goals import Decision
+from oss_spark.core.hashing import minority_of
+from oss_spark.core.intake import Intake, Survey
+from oss_spark.core.jit import Array
+from oss_spark.core.labels import Classes
+from oss_spark.core.metrics import Tally
+from oss_spark.core.model import Model
+from oss_spark.core.plan import Plan
+from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
+from oss_spark.core.settings import settle
+from oss_spark.core.signals import bin_shares, giveaways
+from oss_spark.core.smote import N_NEIGHBOURS
+from oss_spark.core.task import Brief, Member
+from oss_spark.core.trend import as_trees
+from oss_spark.errors import InputError, listing
+from oss_spark.options import TrainOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Binner:
+    """Turns a batch into the rows that travel to the tasks."""
+
+    intake: Intake
+    encoding: Encoding
+    first_late_moment: float | None
+
+    def rows(self, batch: pa.RecordBatch) -> Rows:
+        intake, tags = self.intake, np.zeros(batch.num_rows, np.uint16)
+        if "group_col" in intake.roles:
+            tags |= (intake.group_positions(batch) * GROUP_STEPS).astype(np.uint16)
+        if self.first_late_moment is not None:
+            tags |= LATE * (intake.moments(batch) >= self.first_late_moment)
+        if "validation_col" in intake.roles:
+            tags |= LATE * intake.is_validation(batch)
+        return Rows.of(transposed(self.encoding.bin(batch)), intake.keys(batch), intake.weights(batch), tags)
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    classes: Classes
+    binner: Binner
+    brief: Brief
+    shares: Array  # (class, feature, bin)
+    probe: Array  # the bins of some majority rows
+    notes: list[str]
+
+    @classmethod
+    def prepare(
+        cls, intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: TrainOptions
+    ) -> "Training":
+        """``scan`` passes over the table."""
+        settings, notes = settle(options, classes.n_minority), []
+        sizes = classes.n_majority, classes.n_minority
+        survey = scan(intake)
+        if options.features is None:
+            intake, ids = intake.without_ids(survey.profile.sample(), sum(sizes))
+            if ids:
+                notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")
+                survey = scan(intake)
+        sample = survey.profile.sample()
+        encoding = Encoding.learn(intake.columns, sample)
+        bins = encoding.bin(sample.rows)
+        shares = bin_shares(bins, minority_of(sample.keys), sample.counts)
+        if found := giveaways(encoding, shares):
+            notes.append(
+                f"One column alone nearly gives the label away: {listing(found)}. "
+                "Exclude it unless it is known before the event."
+            )
+        if classes.n_unlabelled:
+            notes.append(f"Left out {classes.n_unlabelled:,} rows that have no label.")
+        if settings.oversampling == "smote" and classes.n_minority <= N_NEIGHBOURS:
+            notes.append(
+                f"With {classes.n_minority} minority rows, SMOTE used fewer than {N_NEIGHBOURS} "
+                "neighbours, or made copies."
+            )
+        plan = Plan.make(sizes, len(bins), survey.profile.cells, intake.roles, settings)
+        decoder = Decoder.learn(encoding, bins, sample, sizes, settings.scale)
+        probe = np.ascontiguousarray(bins[:, np.flatnonzero(~minority_of(sample.keys))[:2048]])
+        binner = Binner(intake, encoding, survey.first_late_moment())
+        return cls(classes, binner, Brief(settings, plan, decoder), shares, probe, notes)
+
+    def reduce(self, members: Sequence[Member], source: dict[str, Any]) -> Model:
+        """Merge the votes, calibrate them and choose the threshold. Members come in task order."""
+        classes, encoding, plan = self.classes, self.binner.encoding, self.brief.plan
+        n_voters = sum(len(member.trees) > 0 for member in members)
+        notes = list(self.notes)
+        if n_voters < len(members):
+            notes.append(
+                f"{len(members) - n_voters} of {len(members)} partitions have no vote: they lacked "
+                "one class, or no tree did better than chance."
+            )
+        sign = 1 if classes.positive_is_minority else -1
+        trend = as_trees(np.sum([member.trend for member in members], axis=0), self.brief.settings.max_depth)
+        # Dividing by the number of voters keeps the scale on which the held-out rows were scored.
+        trees = Ensemble.join([*(member.trees for member in members), trend], sign / max(n_voters, 1))
+        margins = Tally.merge([member.held_out for member in members]).scaled(1 / plan.times_held_out)
+        if sign < 0:
+            margins = Tally.of(-margins.scores, margins.negatives, margins.positives)
+        n_rows = classes.n_positive + classes.n_negative
+        n_scored = sum(int(member.account["held_out_rows"]) for member in members)
+        calibration = Calibration.fit(margins, min(n_scored, n_rows), classes.n_positive / n_rows)
+        gains = np.sum([member.gains for member in members], axis=0)
+        partitions = [member.account | {"trees": len(member.trees)} for member in members]
+        totals = ("removed_by_cnn", "removed_by_tomek", "added_by_oversampling")
+        training = source | {
+            "imbalance_ratio": classes.n_majority / classes.n_minority,
+            "n_partitions": len(members),
+            **{name: sum(int(part[name]) for part in partitions) for name in totals},
+            "validation": self._validation(),
+            "weight_col": self.binner.intake.roles.get("weight_col"),
+            "settings": asdict(self.brief.settings),
+            "partitions": partitions,
+            "notes": notes,
+        }
+        held_out = Tally.of(calibration(margins.scores), margins.positives, margins.negatives)
+        calibration = calibration.for_mean_of([m.trees.margins(self.probe) for m in members if len(m.trees)])
+        frequencies = np.average(self.shares, 0, [classes.n_majority, classes.n_minority])
+        model = Model(
+            encoding, trees, calibration, classes, Decision("sign", 0.5), held_out,
+            frequencies.round(5), gains / (gains.sum() or 1), training,
+        )  # fmt: skip
+        return model.with_goal(self.brief.settings.goal)
+
+    def _validation(self) -> str:
+        roles, ways = self.binner.intake.roles, []
+        if "validation_col" in roles:
+            ways.append("on the rows given for validation")
+        if "time_col" in roles:
+            ways.append(f"forward in time by {roles['time_col']!r}")
+        if "group_col" in roles:
+            ways.append(f"by groups of {roles['group_col']!r}")
+        return " and ".join(ways) or ("by folds of rows" if self.brief.plan.fold_arc else "none")

@@ -1,0 +1,30 @@
+"""The one error that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The user can fix this; the commands print it without a traceback."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a sentence about a name that is not among ``known``."""
+    names = list(known)
+    by_lower_case = {candidate.lower(): candidate for candidate in names}
+    if close := get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"did you mean {by_lower_case[close[0]]!r}?"
+    return f"choose from {listing(names)}."
+
+
+def listing(values: Iterable[object], limit: int = 12) -> str:
+    shown = [repr(value) for value in values]
+    rest = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + rest
+
+
+def require_columns(names: Iterable[str], columns: Iterable[str], role: str) -> None:
+    known = dict.fromkeys(columns)
+    for name in names:
+        if name not in known:
+            raise InputError(f"The input has no column {name!r} ({role}); {suggest(name, known)}")

@@ -1,0 +1,121 @@
+"""AdaBoost.Balance as a pyspark.ml Estimator and Model."""
+
+from typing import Any
+
+from pyspark.ml import Estimator, Model
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import DenseVector
+from pyspark.ml.param.shared import (
+    HasPredictionCol,
+    HasProbabilityCol,
+    HasRawPredictionCol,
+    HasValidationIndicatorCol,
+    HasWeightCol,
+)
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLReadable, MLWritable
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from oss_spark.core.model import Model as Trained
+from oss_spark.ml.frames import Frame
+from oss_spark.ml.params import OptionParams
+from oss_spark.ml.persistence import ModelReader, ModelWriter, ParamsWriter
+from oss_spark.ml.scoring import prediction, probability, require_free
+from oss_spark.ml.training import train
+from oss_spark.options import TrainOptions
+
+
+class _ClassifierParams(
+    OptionParams, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol, HasWeightCol, HasValidationIndicatorCol
+):
+    declared = TrainOptions
+
+
+class AdaBoostBalanceClassifier(
+    _ClassifierParams, Estimator["AdaBoostBalanceModel"], DefaultParamsReadable["AdaBoostBalanceClassifier"], DefaultParamsWritable
+):
+    """Ranks a rare class, with calibrated probabilities (Gu and Song 2015).
+
+    ``featuresCol`` is a vector column or a list of plain columns. Without one, every column but
+    the label is a feature. The other options are those of ``oss-spark train``::
+
+        model = AdaBoostBalanceClassifier(labelCol="fraud", exclude=["id"]).fit(payments)
+        model.transform(new_payments).select("id", "probability", "prediction")
+    """
+
+    def _fit(self, dataset: DataFrame) -> "AdaBoostBalanceModel":
+        trained = train(Frame(dataset), self.getLabelCol(), self._options(dataset.columns))
+        model = AdaBoostBalanceModel(trained)
+        return model._set(**{param.name: value for param, value in self._paramMap.items()})
+
+    def write(self) -> ParamsWriter:
+        return ParamsWriter(self)
+
+
+class AdaBoostBalanceModel(_ClassifierParams, Model, MLReadable["AdaBoostBalanceModel"], MLWritable):
+    """Adds ``rawPrediction`` (log-odds), ``probability`` and ``prediction``, in label order.
+
+    Setting ``goal`` moves the threshold, without retraining.
+    """
+
+    numClasses = 2
+
+    def __init__(self, trained: Trained) -> None:
+        super().__init__()
+        self._trained = trained
+
+    @property
+    def trained(self) -> Trained:
+        """The model itself, which scores without Spark."""
+        goal = self.getOrDefault("goal")
+        return self._trained.with_goal(goal) if goal else self._trained
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self.trained.summary
+
+    @property
+    def numFeatures(self) -> int:
+        return len(self._trained.importances)
+
+    @property
+    def featureImportances(self) -> DenseVector:
+        """Each feature's share of what all splits gained."""
+        return DenseVector(self._trained.importances)
+
+    def getThreshold(self) -> float:
+        return self.trained.threshold
+
+    def setThreshold(self, value: float) -> "AdaBoostBalanceModel":
+        return self.setParams(goal=f"threshold={value}")
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        trained, frame = self.trained, Frame(dataset)
+        positive, order = F.col("score"), 1 if trained.classes.positive_index else -1
+        log_odds = F.log(positive / (1 - positive))
+        predicted = prediction(trained, positive)
+        is_number = not isinstance(trained.classes.outcomes[0], bool | str)
+        outputs = {
+            self.getRawPredictionCol(): array_to_vector(F.array(*[-log_odds, log_odds][::order])),
+            self.getProbabilityCol(): array_to_vector(F.array(*[1 - positive, positive][::order])),
+            self.getPredictionCol(): predicted.cast("double") if is_number else predicted,
+        }
+        outputs.pop("", None)
+        require_free(outputs, frame.names, "set predictionCol, probabilityCol or rawPredictionCol")
+        scored = frame.df.withColumn("score", probability(trained, self._inputs(frame)))
+        return scored.select(*frame.df.columns, *outputs.values()).toDF(*frame.names, *outputs)
+
+    def _inputs(self, frame: Frame) -> Frame:
+        """``frame``, with ``featuresCol`` standing in for the one vector that the model knows."""
+        known, *others = self._trained.encoding.columns
+        if others or known.kind != "vector" or not self.isSet("featuresCol"):
+            return frame
+        renamed = {known.name: None, self.getFeaturesCol(): known.name}
+        return Frame(frame.df, [renamed.get(name, name) or "" for name in frame.names])
+
+    def write(self) -> ModelWriter:
+        return ModelWriter(self, self.trained)
+
+    @classmethod
+    def read(cls) -> ModelReader:
+        return ModelReader(cls)

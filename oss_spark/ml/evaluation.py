@@ -1,0 +1,153 @@
+"""Quality figures computed on the cluster: the driver sees tallies of scores, never rows.
+
+Average precision and ROC AUC change only at a positive row's score. So it is exact to count the
+rows at each such score, and between each and the next.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from oss_spark.core.calibration import sigmoid
+from oss_spark.core.labels import Classes, find_value
+from oss_spark.core.metrics import Tally, cells_between, summarise
+from oss_spark.errors import InputError, listing, require_columns
+from oss_spark.ml.frames import Frame, plain_errors
+from oss_spark.ml.intake import count_values, label_values
+from oss_spark.ml.params import Keywords
+
+MAX_CUTS = 200_000  # past this many distinct positive scores, a random subset serves
+MAX_SEGMENTS = 200
+_GRID = sigmoid(np.linspace(-12, 12, 241))  # so that curves have points where positives are few
+
+
+@dataclass(frozen=True)
+class Segment:
+    tally: Tally
+    n_rows: int
+    n_positive: int
+    row_weights: tuple[float, float]  # what one independent positive, and negative, row weighs
+    brier: float  # exact, where the tally's would round the scores between cuts
+
+
+def positive_rows(frame: Frame, label: str, classes: Classes) -> Column:
+    """Whether a row is positive; null if it has no label. Refuses labels that the model never saw."""
+    require_columns([label], frame.names, "the label")
+    value, known = label_values(frame, label), classes.positive + classes.negative
+    present = [found for found in count_values(frame, value) if found is not None]
+    if not present:
+        raise InputError(f"The input has no rows with a label in {label!r}; give labelled rows.")
+    positive = []
+    for found in present:
+        try:
+            positive += [found] if find_value(found, known) in classes.positive else []
+        except InputError:
+            if not classes.is_grouped:  # one class against the rest takes in any new one
+                raise InputError(
+                    f"The label holds {found!r}, but the model knows {listing(known)}; fix or drop those rows."
+                ) from None
+    return F.when(value.isNotNull(), value.isin(positive))
+
+
+def tally_scores(
+    df: DataFrame, score: Column, is_positive: Column, weight: Column, segment: Column, threshold: float | None
+) -> tuple[Segment, dict[str | None, Segment]]:
+    """The tally of all rows, and that of each value of ``segment``."""
+    columns = score.cast("double"), is_positive, weight.cast("double"), segment.cast("string")
+    rows = df.where(is_positive.isNotNull()).select(*columns).toDF("score", "positive", "weight", "segment")
+    rows.persist()  # so that the model scores each row once
+    try:
+        with plain_errors():
+            _require_usable(rows)
+            scores = rows.where("positive").select("score").distinct()
+            found = scores.orderBy(F.xxhash64("score")).limit(MAX_CUTS).collect()
+            cuts = np.unique([*(row.score for row in found), *_GRID, threshold or 0.0])
+            frame = Frame(rows.where("weight > 0"))
+            cell = frame.apply(partial(cells_between, cuts), ["score"], "long")
+            cells = frame.select(frame.names, {"cell": cell}).named().groupBy("segment", "cell", "positive").agg(
+                F.count("*").alias("rows"),
+                F.sum("weight").alias("weight"),
+                F.sum(F.col("weight") ** 2).alias("squares"),
+                F.max("score").alias("score"),
+                F.sum(F.col("weight") * (F.col("score") - F.col("positive").cast("int")) ** 2).alias("error"),
+            ).toPandas()  # fmt: skip
+    finally:
+        rows.unpersist()
+    if cells.empty:
+        raise InputError("No row has both a label and a weight above 0; give some that do.")
+    parts = cells.groupby("segment", dropna=False, sort=True)
+    return _segment(cells), {name if name == name else None: _segment(part) for name, part in parts}
+
+
+def _require_usable(rows: DataFrame) -> None:
+    is_bad = "score is null or isnan(score) or weight is null or not (weight between 0 and 1e30)"
+    n_bad, n_segments = rows.agg(F.count_if(F.expr(is_bad)), F.approx_count_distinct("segment", 0.1)).collect()[0]
+    if n_bad:
+        raise InputError(
+            f"{n_bad:,} rows lack a score, or a weight of 0 or more; fill them or drop those rows."
+        )
+    if n_segments > 1.5 * MAX_SEGMENTS:
+        raise InputError(f"There are over {MAX_SEGMENTS} segments; split by a column with fewer values.")
+
+
+def _segment(cells: pd.DataFrame) -> Segment:
+    is_positive, weights = cells["positive"].to_numpy(bool), cells["weight"].to_numpy()
+    # Any score inside a cell keeps its place in the order, and this one is never rounded.
+    scores = cells.groupby("cell")["score"].transform("max").to_numpy()
+    positive, negative = (
+        float(part["squares"].sum() / part["weight"].sum()) if len(part) else 1.0
+        for part in (cells[is_positive], cells[~is_positive])
+    )
+    return Segment(
+        Tally.of(scores, weights * is_positive, weights * ~is_positive),
+        int(cells["rows"].sum()),
+        int(cells["rows"][is_positive].sum()),
+        (positive, negative),
+        float(cells["error"].sum() / weights.sum()),
+    )
+
+
+class RareEventEvaluator(
+    Keywords, Evaluator, HasLabelCol, HasProbabilityCol, HasPredictionCol, HasWeightCol,
+    DefaultParamsReadable["RareEventEvaluator"], DefaultParamsWritable,
+):  # fmt: skip
+    """Average precision (the default), ROC AUC or g-mean of any classifier with labels 0 and 1.
+
+    ``metricLabel`` is the class of interest. Ties are handled as in scikit-learn.
+    """
+
+    metricName = Param(
+        Params._dummy(), "metricName", "average_precision, roc_auc or g_mean", TypeConverters.toString
+    )
+    metricLabel = Param(Params._dummy(), "metricLabel", "0 or 1", TypeConverters.toInt)
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__()
+        self._setDefault(metricName="average_precision", metricLabel=1)
+        self.setParams(**values)
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        metric, wanted, frame = self.getOrDefault("metricName"), self.getOrDefault("metricLabel"), Frame(dataset)
+        if metric not in ("average_precision", "roc_auc", "g_mean"):
+            raise InputError(f"metricName is {metric!r}, but must be {self.metricName.doc}.")
+        source = self.getPredictionCol() if metric == "g_mean" else self.getProbabilityCol()
+        require_columns([self.getLabelCol(), source], frame.names, "to evaluate")
+        if metric == "g_mean":
+            score = frame[source].cast("double") == wanted
+        else:
+            score = vector_to_array(frame[source])[wanted]
+        weight = frame[self.getWeightCol()] if self.isSet("weightCol") else F.lit(1)
+        is_positive = frame[self.getLabelCol()].cast("double") == wanted
+        whole, _ = tally_scores(frame.df, score, is_positive, weight, F.lit(0), 0.5)
+        figure = summarise(whole.tally, 0.5)[metric]
+        return float("nan") if figure is None else figure

@@ -1,0 +1,49 @@
+"""A model's outputs as Spark columns."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from oss_spark.core.columns import require_kinds
+from oss_spark.core.explanation import Explainer
+from oss_spark.core.model import Model
+from oss_spark.errors import InputError, require_columns
+from oss_spark.ml.frames import Frame, require_ready_executors
+from oss_spark.ml.intake import empty_batch
+
+_SPARK_TYPES = {"int8": "byte", "int16": "short", "int32": "int", "int64": "long"}
+
+
+def probability(model: Model, frame: Frame) -> Column:
+    """Of the positive class."""
+    return frame.apply(model.score, _inputs(model, frame), "double")
+
+
+def prediction(model: Model, probability: Column) -> Column:
+    """In the label's own values and type."""
+    negative, positive = model.classes.outcomes
+    chosen = F.when(probability >= model.threshold, positive).otherwise(negative)
+    stored = None if model.classes.is_grouped else _SPARK_TYPES.get(model.training["label_type"])
+    return chosen.cast(stored) if stored else chosen
+
+
+def reasons(model: Model, frame: Frame, k: int) -> Column:
+    explain = partial(Explainer.of(model).reasons, k=k)
+    return frame.apply(explain, _inputs(model, frame), "array<struct<column:string,contribution:double>>")
+
+
+def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> None:
+    taken = {name.lower() for name in names}  # Spark and most formats ignore case
+    for name in outputs:
+        if name.lower() in taken:
+            raise InputError(f"The input already has a column {name!r}; {remedy} to name the output.")
+
+
+def _inputs(model: Model, frame: Frame) -> list[str]:
+    names = [column.name for column in model.encoding.columns]
+    require_columns(names, frame.names, "the model needs it")
+    require_kinds(model.encoding.columns, empty_batch(frame, names).schema)
+    require_ready_executors(frame.df.sparkSession)
+    return names

@@ -1,0 +1,32 @@
+"""The job on Spark: count, profile, map and reduce. Tasks need nothing from each other."""
+
+import logging
+from functools import partial
+
+from oss_spark.core.model import Model
+from oss_spark.core.shipping import PACKED, route_rows, run_tasks
+from oss_spark.core.training import Training
+from oss_spark.ml.frames import Frame, collect, partition_by_id
+from oss_spark.ml.intake import label_type, survey, take_in, usable
+from oss_spark.options import TrainOptions
+
+log = logging.getLogger(__name__)
+
+
+def prepare(frame: Frame, label: str, options: TrainOptions) -> tuple[Frame, Training]:
+    log.info("Counting the classes")
+    frame, intake, classes = take_in(frame, label, options)
+    log.info("Profiling the columns")
+    training = Training.prepare(intake, classes, partial(survey, frame, classes), options)
+    return usable(frame, training.binner.intake), training
+
+
+def train(frame: Frame, label: str, options: TrainOptions) -> Model:
+    rows, training = prepare(frame, label, options)
+    plan = training.brief.plan
+    log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)
+    routed = rows.map(partial(route_rows, training.binner, plan), PACKED)
+    tasks = Frame(partition_by_id(routed, plan.n_partitions))
+    members = dict(collect(tasks.map(partial(run_tasks, training.brief), PACKED)))
+    source = {"label": label, "label_type": label_type(frame, label)}
+    return training.reduce([members[task] for task in range(plan.n_partitions)], source)

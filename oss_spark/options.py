@@ -1,0 +1,153 @@
+"""Every option, declared once. Flags, TOML keys, Python keywords and the docs derive from here."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from numbers import Integral, Real
+from operator import ge, gt, le
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+from oss_spark.errors import InputError, listing, suggest
+
+T = TypeVar("T")
+Label = bool | int | float | str
+
+
+def option(default: T, doc: str, **rules: Any) -> T:
+    """``rules`` may hold ``at_least``, ``above`` and ``at_most``, and ``metavar`` for the help."""
+    return field(default=default, metadata={"doc": doc, **rules})
+
+
+# eq and repr are left to scikit-learn, whose estimators inherit from these classes.
+@dataclass(kw_only=True, eq=False, repr=False)
+class TableOptions:
+    """How to read a labelled table, and how to find a row's neighbours in it."""
+
+    features: list[str] | None = option(
+        None, "Columns to learn from. Default: all but the label.", metavar="COL"
+    )
+    exclude: list[str] | None = option(None, "Columns not to learn from.", metavar="COL")
+    positive: list[Label] | None = option(
+        None, "Label values that form the class of interest. Default: the rarer of two.",
+        metavar="VALUE",
+    )
+    condense: Literal["batch", "sequential"] = option(
+        "batch", "The CNN rule: Kubát and Matwin's, or Hart's, which removes far more."
+    )
+    scale: bool = option(True, "Standardise numbers before measuring distances.")
+    seed: int = option(0, "Fixes every random choice.", at_least=0, at_most=2**63 - 1)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TrainOptions(TableOptions):
+    """None leaves the choice to the preset or, without one, to the data."""
+
+    preset: Literal["paper"] | None = option(
+        None, "Gu and Song's settings, with nothing held out. Options given beside it win."
+    )
+    n_partitions: int | None = option(
+        None, "M, the number of tasks. Default: from the table's size.", at_least=1, at_most=10_000
+    )
+    n_rounds: int | None = option(
+        None, "Trees in each partition. Default: until held-out rows stop improving.",
+        at_least=1, at_most=10_000,
+    )
+    max_depth: int | None = option(
+        None, "Depth of each tree. Default: from the minority's size.", at_least=1, at_most=8
+    )
+    learning_rate: float | None = option(
+        None, "Shrinks each tree's vote. Default: from the minority's size.", above=0, at_most=2
+    )
+    algorithm: Literal["logistic", "gentle", "discrete"] | None = option(
+        None, "The kind of AdaBoost. Default: logistic, which is confidence-rated."
+    )
+    oversampling: Literal["random", "smote", "none"] = option(
+        "random", "How each task balances the classes."
+    )
+    selection: Literal["auto", "oss", "tomek", "cnn", "none"] | None = option(
+        None, "How each task cleans its majority. Default: auto, which is oss where it is safe."
+    )
+    block_rows: int = option(
+        1024, "Search for neighbours in blocks of about this many rows; 0 searches all.", at_least=0
+    )
+    goal: str | None = option(
+        None,
+        "What the threshold aims for: f1 (default), f2 or another beta, g-mean, precision=0.9, "
+        "recall=0.8, top=0.01, cost=1:20 (a false alarm against a miss), threshold=0.5 or sign.",
+    )
+    weight_col: str | None = option(None, "Column of row weights.", metavar="COL")
+    time_col: str | None = option(None, "Validate on the latest rows by this column.", metavar="COL")
+    group_col: str | None = option(
+        None, "Keep rows that share this column's value in one fold.", metavar="COL"
+    )
+    validation_col: str | None = option(
+        None, "Boolean column that marks rows to validate on, and never train on.", metavar="COL"
+    )
+
+
+def shape_of(declared: Field[Any]) -> tuple[Any, bool, tuple[str, ...]]:
+    """An option's element type, whether it is a list, and its choices if it has any."""
+    kind: Any = declared.type
+    if get_origin(kind) in (Union, UnionType):
+        kind = next(member for member in get_args(kind) if member is not NoneType)
+    if get_origin(kind) is Literal:
+        return str, False, get_args(kind)
+    if get_origin(kind) is list:
+        return get_args(kind)[0], True, ()
+    return kind, False, ()
+
+
+def checked(kind: type[T], values: Mapping[str, Any]) -> T:
+    """``values`` as options of this kind, or one error that lists every fault."""
+    declared = {f.name: f for f in fields(kind)}  # type: ignore[arg-type]
+    faults = unknown_options(values, declared)
+    plain = {name: to_plain(value) for name, value in values.items() if name in declared}
+    for name, value in plain.items():
+        if shape_of(declared[name])[1] and isinstance(value, Label):
+            plain[name] = value = [value]
+        if wanted := _unmet(declared[name], value):
+            faults.append(f"{name} is {value!r}, but must be {wanted}.")
+    if faults:
+        raise InputError(" ".join(faults))
+    return kind(**plain)
+
+
+def unknown_options(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    known = list(known)
+    return [f"There is no option {n!r}; {suggest(n, known)}" for n in names if n not in known]
+
+
+def subset(kind: type[T], source: object) -> T:
+    """The options of this kind that ``source`` has as attributes, checked."""
+    return checked(kind, {f.name: getattr(source, f.name) for f in fields(kind)})  # type: ignore[arg-type]
+
+
+def to_plain(value: Any) -> Any:
+    """Python's own types in place of NumPy's, which search grids produce and JSON rejects."""
+    if isinstance(value, list | tuple):
+        return [to_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _unmet(declared: Field[Any], value: Any) -> str | None:
+    kind, is_list, choices = shape_of(declared)
+    if value is None and declared.default is None:
+        return None
+    if choices:
+        return None if value in choices else f"one of {listing(choices)}"
+    if is_list:
+        fits = isinstance(value, list) and all(isinstance(item, kind) for item in value)
+        return None if fits else "a list of names" if kind is str else "a list of label values"
+    accepted, wanted = {
+        bool: (bool, "true or false"),
+        int: (Integral, "a whole number"),
+        float: (Real, "a number"),
+        str: (str, "text"),
+    }[kind]
+    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
+        return wanted
+    rules = declared.metadata
+    for rule, holds in [("at_least", ge), ("above", gt), ("at_most", le)]:
+        if rule in rules and not holds(value, rules[rule]):
+            return f"{rule.replace('_', ' ')} {rules[rule]:,}"
+    return None

@@ -1,0 +1,94 @@
+"""AdaBoost.Balance as a scikit-learn classifier."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+import oss_spark
+from oss_spark.core.jit import Array
+from oss_spark.core.local import train
+from oss_spark.core.model import Model
+from oss_spark.core.tables import UNNAMED
+from oss_spark.errors import InputError
+from oss_spark.options import TrainOptions, subset
+from oss_spark.sklearn.inputs import read_labels, read_table, seed_of
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
+    """Ranks a rare class, with calibrated probabilities (Gu and Song 2015).
+
+    Takes arrays, sparse matrices, pandas, Polars and Arrow, with text, dates and nulls as they
+    are. The options are those of ``oss-spark train``, plus ``n_jobs`` (every core by default)
+    and ``random_state``, which stands in for ``seed``.
+
+    >>> from sklearn.datasets import make_classification
+    >>> X, y = make_classification(2000, weights=[0.95], random_state=0)
+    >>> AdaBoostBalanceClassifier().fit(X, y).predict_proba(X).shape
+    (2000, 2)
+    """
+
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        options = subset(TrainOptions, self)
+        options.seed = seed_of(self.random_state, options.seed)
+        table, labels = read_table(self, X, fitting=True), read_labels(y)
+        for role, name, values in [("weight_col", "sample_weight", sample_weight), ("group_col", "groups", groups)]:
+            if values is not None:
+                if np.asarray(values).shape != (table.n_rows,):
+                    raise InputError(f"{name} must have one value for each of the {table.n_rows} rows.")
+                column = f"({name})"
+                table = replace(table, columns=table.columns | {column: read_labels(values)})
+                setattr(options, role, column)
+        name = getattr(y, "name", None)
+        return self._adopt(train(table, labels, name if isinstance(name, str) else None, options, self.n_jobs))
+
+    def predict_proba(self, X: Any) -> Array:
+        """Both classes' probabilities, in the order of ``classes_``."""
+        check_is_fitted(self)
+        return self.model_.predict_proba(read_table(self, X, fitting=False), self.n_jobs)
+
+    def predict(self, X: Any) -> Array:
+        """The positive class wherever its probability reaches ``threshold_``."""
+        check_is_fitted(self)
+        return self.model_.predict(read_table(self, X, fitting=False), self.n_jobs)
+
+    def set_goal(self, goal: str) -> Self:
+        """Choose the threshold anew, without retraining."""
+        check_is_fitted(self)
+        self._adopt(self.model_.with_goal(goal)).goal = goal
+        return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model folder that Spark, the commands and ``oss_spark.load`` read."""
+        check_is_fitted(self)
+        oss_spark.save(self.model_, path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        return cls()._adopt(oss_spark.load(path))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each input column's share of what all splits gained."""
+        check_is_fitted(self)
+        if hasattr(self, "feature_names_in_") and UNNAMED not in self.summary_["importances"]:
+            return np.array([self.summary_["importances"].get(n, 0.0) for n in self.feature_names_in_])
+        return self.model_.importances
+
+    def _adopt(self, model: Model) -> Self:
+        self.model_, self.classes_ = model, model.classes_
+        self.threshold_, self.summary_ = model.threshold, model.summary
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags

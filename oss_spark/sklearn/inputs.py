@@ -1,0 +1,49 @@
+"""scikit-learn's conventions for ``X``, ``y`` and ``random_state``."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from oss_spark.core.tables import Table, has_named_columns
+from oss_spark.errors import InputError
+
+
+def read_table(estimator: Any, X: Any, *, fitting: bool) -> Table:
+    """Tables with named columns pass as they are; arrays get scikit-learn's usual checks."""
+    if not has_named_columns(X):
+        return Table.of(
+            validate_data(estimator, X, reset=fitting, accept_sparse="csr", ensure_all_finite=False)
+        )
+    table = Table.of(X)
+    if fitting:
+        estimator.n_features_in_ = len(table.columns)
+        estimator.feature_names_in_ = np.array(list(table.columns), object)
+    return table
+
+
+def read_labels(y: Any) -> pa.Array:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    if isinstance(y, pa.Array | pa.ChunkedArray) or hasattr(y, "to_arrow"):
+        labels = pa.chunked_array(y).combine_chunks() if not isinstance(y, pa.Array) else y
+    else:
+        values = y if hasattr(y, "iloc") and y.ndim == 1 else column_or_1d(y, warn=True)
+        try:
+            labels = pa.array(values, from_pandas=True)
+        except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+            raise InputError(f"Unknown label type: y mixes types ({error}); use one.") from None
+    if pa.types.is_dictionary(labels.type):
+        labels = labels.cast(labels.type.value_type)
+    return labels.cast(pa.string()) if labels.type == pa.string_view() else labels
+
+
+def seed_of(random_state: Any, seed: int) -> int:
+    if random_state is None:
+        return seed
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
