@@ -28,3 +28,8 @@ def require_columns(names: Iterable[str], columns: Iterable[str], role: str) -> 
     for name in names:
         if name not in known:
             raise InputError(f"The input has no column {name!r} ({role}); {suggest(name, known)}")
+
+
+def first_line(cause: object) -> str:
+    """The start of another library's message, to quote inside one of ours."""
+    return str(cause).strip().partition("\n")[0][:200].rstrip(".")

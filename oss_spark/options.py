@@ -85,6 +85,24 @@ class TrainOptions(TableOptions):
     )
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
+class SamplerOptions(TableOptions):
+    block_rows: int = option(
+        0, "Search for neighbours in blocks of about this many rows; 0 is exact.", at_least=0
+    )
+    ratio: float | None = option(
+        None,
+        "Minority over majority, afterwards. Default: 1, or whatever a selection leaves.",
+        above=0,
+        at_most=1000,
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ResampleOptions(SamplerOptions):
+    annotate: bool = option(False, "Keep every row, and add its kind in a column named kind.")
+
+
 def shape_of(declared: Field[Any]) -> tuple[Any, bool, tuple[str, ...]]:
     """An option's element type, whether it is a list, and its choices if it has any."""
     kind: Any = declared.type

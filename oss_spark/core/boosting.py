@@ -13,7 +13,6 @@ from oss_spark.core.binning import transposed
 from oss_spark.core.ensemble import Ensemble, find_leaves
 from oss_spark.core.growing import grow_tree
 from oss_spark.core.jit import Array, index, kernel
-from oss_spark.core.knobs import K
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
 
@@ -48,10 +47,10 @@ def boost(
         candidates = _choose_candidates(len(trees), len(is_category), settings, rng)
         phases = rng.random((len(trees), candidates.shape[1] + 1))
         for tree in range(len(trees)):
-            stride = total / min(settings.sample_rows, len(rows)*K('sub',1)) if settings.sample_rows else 0.0
-            newton = settings.splits_by_curvature or (done+tree)%K('every',10**9)==1
+            stride = total / min(settings.sample_rows, len(rows)) if settings.sample_rows else 0.0
+            newton = settings.splits_by_curvature
             sample, gradients, curvatures, smoothing = _draw(
-                *state, stride, phases[tree, -1], newton, settings.smoothing if newton else K('ls',1.)
+                *state, stride, phases[tree, -1], newton, settings.smoothing if newton else 1.
             )
             features, sides = trees.features[tree], trees.sides[tree]
             grow_tree(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import exp
 
 import numpy as np
 
@@ -63,6 +64,10 @@ class Calibration:
 
     def __call__(self, margins: Array) -> Array:
         return sigmoid(self.slope * margins + self.intercept)
+
+    def of_one(self, margin: float) -> float:
+        log_odds = min(max(self.slope * margin + self.intercept, -MAX_LOG_ODDS), MAX_LOG_ODDS)
+        return 1 / (1 + exp(-log_odds))
 
 
 def sigmoid(log_odds: Array) -> Array:

@@ -51,6 +51,10 @@ class Ensemble:
         """The sum of the votes for each row of ``bins`` (features, rows)."""
         return _sum_votes(bins, self.features, self.sides, self._runs, self.votes)
 
+    def margin(self, bins: Array) -> float:
+        """The same for a single row."""
+        return _sum_votes_of_one(bins, self.features, self.sides, self.votes)
+
 
 @kernel
 def find_leaves(bins: Array, features: Array, sides: Array, leaves: Array) -> None:
@@ -112,3 +116,14 @@ def _sum_votes(bins: Array, features: Array, sides: Array, runs: Array, votes: A
             for row in range(len(sums)):
                 sums[row] += tree_votes[index(leaves[row])]
     return margins
+
+
+@kernel
+def _sum_votes_of_one(bins: Array, features: Array, sides: Array, votes: Array) -> float:
+    margin = 0.0
+    for tree in range(len(votes)):
+        leaf = 0
+        for level in range(features.shape[1]):
+            leaf |= sides[tree, level, bins[index(features[tree, level])]] << level
+        margin += votes[tree, index(leaf)]
+    return margin

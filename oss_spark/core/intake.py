@@ -1,7 +1,7 @@
 """How a batch of a labelled table is read: which columns play which part."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +11,15 @@ import pyarrow.compute as pc
 from oss_spark.core.columns import Column, choose_features, kind_of, numbers
 from oss_spark.core.hashing import ONE, positions, row_keys, scramble
 from oss_spark.core.jit import Array
+from oss_spark.core.labels import Classes
 from oss_spark.core.profile import Profile, Sample
-from oss_spark.errors import InputError, require_columns
+from oss_spark.errors import InputError, listing, require_columns
 from oss_spark.options import TableOptions
 
-# Every batch carries this Boolean column. No file format lets a user's column have its name.
-IS_MINORITY = "\0minority"
+# Every batch carries this Boolean column. Its name is one that no user would choose.
+IS_MINORITY = "\x1fminority"
 ROLES = ("weight_col", "group_col", "time_col", "validation_col")
+MAX_FEATURES = 20_000
 LATE_SHARE = 0.25  # of the minority that validation forward in time holds out
 _MOMENT = [Column("moment", "number")]
 _ID_NAME = re.compile(r"^(unnamed: 0|_c0|index)$|(^|[\W_])(id|key|no|number)$|(?-i:[a-z]I[dD]$)", re.I)
@@ -68,6 +70,20 @@ class Intake:
     roles: dict[str, str]
     seed: int
 
+    def __post_init__(self) -> None:
+        width = sum(column.width for column in self.columns)
+        if empty := [column.name for column in self.columns if not column.width]:
+            raise InputError(f"Column {empty[0]!r} holds no numbers; exclude it.")
+        if width > MAX_FEATURES:
+            raise InputError(
+                f"The table has {width:,} features, over the limit of {MAX_FEATURES:,}; choose "
+                "fewer, and pass categories as text rather than one-hot."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
     def keys(self, batch: pa.RecordBatch) -> Array:
         return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
 
@@ -75,9 +91,9 @@ class Intake:
         survey = Survey(Profile(self.columns), Profile(_MOMENT) if "time_col" in self.roles else None)
         for batch in batches:
             if "validation_col" in self.roles:
-                batch = batch.filter(~self.is_validation(batch))  # noqa: PLW2901
+                batch = batch.filter(~self.is_validation(batch))
             keys = self.keys(batch)
-            survey.profile.add(batch.select([column.name for column in self.columns]), keys)
+            survey.profile.add(batch.select(self.names), keys)
             if survey.moments:
                 moments = self.moments(batch)
                 timed = scramble(keys ^ scramble(moments.view(np.uint64))) & ~ONE | keys & ONE
@@ -120,6 +136,22 @@ class Intake:
         ids = [c.name for c in self.columns if _is_id(c, sample, n_rows)]
         kept = [column for column in self.columns if column.name not in ids]
         return (replace(self, columns=kept), ids) if kept else (self, [])
+
+
+def first_pass(
+    intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: TableOptions
+) -> tuple[Intake, Survey, list[str]]:
+    """Survey the table by ``scan``, again if it has ids to leave out, and note what was left out."""
+    survey, notes = scan(intake), []
+    if options.features is None:
+        n_rows = classes.n_majority + classes.n_minority
+        intake, ids = intake.without_ids(survey.profile.sample(), n_rows)
+        if ids:
+            notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")
+            survey = scan(intake)
+    if classes.n_unlabelled:
+        notes.append(f"Left out {classes.n_unlabelled:,} rows that have no label.")
+    return intake, survey, notes
 
 
 def read_weights(values: pa.Array, name: str) -> Array:

@@ -1,10 +1,14 @@
 """How kernels are compiled, and the array types that they share."""
 
+import logging
 from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numba.core import event
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -21,10 +25,14 @@ def kernel(function: Function) -> Function:
     There is no fastmath, so results do not depend on the processor's vector width. A kernel
     calls only kernels of its own file, because numba's cache does not notice edits elsewhere.
     """
+    declare = partial(njit, nogil=True, error_model="numpy")
     try:
-        compiled = njit(nogil=True, error_model="numpy", cache=True)(function)
-    except RuntimeError:  # no folder can hold the cache
-        compiled = njit(nogil=True, error_model="numpy")(function)
+        compiled = declare(cache=True)(function)
+        folder = Path(compiled.stats.cache_path)
+        folder.mkdir(parents=True, exist_ok=True)
+    except (RuntimeError, OSError):  # no folder can hold the cache
+        return cast(Function, declare()(function))
+    compiled.compile = partial(_compile_alone, compiled.compile, folder)
     return cast(Function, compiled)
 
 
@@ -33,3 +41,29 @@ def frozen(values: Array, dtype: type) -> Array:
     view: Array = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
+
+
+def _compile_alone(compile_: Callable[[Any], Any], folder: Path, signature: Any) -> Any:
+    """An executor's workers start together: one compiles, and the others load what it saved."""
+    with _lock(folder), event.install_listener("numba:compile", _Announcer()):
+        return compile_(signature)
+
+
+@cache
+def _lock(folder: Path) -> Any:
+    from filelock import FileLock
+
+    return FileLock(folder / "compiling.lock")
+
+
+class _Announcer(event.Listener):
+    def on_start(self, _: object) -> None:
+        _announce()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger(__name__).warning("Compiling kernels, which happens only on first use.")

@@ -1,6 +1,8 @@
 """A trained model, which scores without Spark or Java."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from oss_spark.core.goals import Decision, decide
 from oss_spark.core.jit import Array
 from oss_spark.core.labels import Classes
 from oss_spark.core.metrics import Tally, summarise
+from oss_spark.core.records import RecordBinner
 from oss_spark.core.tables import Table
 from oss_spark.core.threads import map_on_threads
 
@@ -72,9 +75,23 @@ class Model:
 
     def probability(self, table: Any, n_jobs: int | None = None) -> Array:
         """The probability of the positive class."""
+        if isinstance(table, Mapping) and any(map(_is_scalar, table.values())):
+            return np.array([self.score_record(table)])
         rows = Table.of(table).matching(self.encoding.columns)
         scores = map_on_threads(lambda span: self.score(rows.batch(span)), rows.spans(), n_jobs)
         return np.concatenate(scores)
 
     def score(self, batch: pa.RecordBatch) -> Array:
         return self.calibration(self.trees.margins(self.encoding.bin(batch)))
+
+    def score_record(self, record: Mapping[str, Any]) -> float:
+        """The probability of the positive class for one row, given as a dict."""
+        return self.calibration.of_one(self.trees.margin(self._record_binner.bin(record)))
+
+    @cached_property
+    def _record_binner(self) -> RecordBinner:
+        return RecordBinner(self.encoding)
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__")

@@ -20,7 +20,7 @@ from oss_spark.core.goals import Decision
 from oss_spark.core.labels import Classes
 from oss_spark.core.metrics import Tally
 from oss_spark.core.model import Model
-from oss_spark.errors import InputError
+from oss_spark.errors import InputError, first_line
 
 FORMAT_VERSION = 1
 METADATA, TREES = "metadata", "trees"  # folders; the metadata is written last
@@ -74,7 +74,7 @@ def restore(metadata: str, table: pa.Table, path: object) -> Model:
 
 def damaged(path: object, cause: object) -> InputError:
     return InputError(
-        f"The model at {path} is incomplete or was altered ({str(cause).splitlines()[0][:120]}); "
+        f"The model at {path} is incomplete or was altered ({first_line(cause)}); "
         "restore it from a copy, or train it again."
     )
 
@@ -86,10 +86,12 @@ def absent(path: object) -> InputError:
 def write_folder(model: Model, folder: Path) -> None:
     ours, table = dump(model)
     (folder / TREES).mkdir(parents=True)
-    pq.write_table(table, folder / TREES / "part-00000.parquet")
+    with (folder / TREES / "part-00000.parquet").open("wb") as file:
+        pq.write_table(table, file)
     (folder / METADATA).mkdir()
     line = json.dumps({"class": SPARK_CLASS, OUR_KEY: ours}, separators=(",", ":"))
-    (folder / METADATA / "part-00000.txt").write_text(line + "\n", "ascii")
+    with (folder / METADATA / "part-00000.txt").open("wb") as file:
+        file.write(f"{line}\n".encode())
 
 
 def publish_folder(model: Model, folder: Path) -> None:
@@ -101,16 +103,23 @@ def publish_folder(model: Model, folder: Path) -> None:
         Path(staging, "model").rename(folder)
 
 
-def read_folder(folder: Path, shown_as: object = None) -> Model:
-    path = shown_as or folder
+def read_folder(folder: Path) -> Model:
+    def parts(name: str) -> list[bytes]:
+        return [p.read_bytes() for p in (folder / name).iterdir() if p.name.startswith("part-")]
+
     if not (folder / METADATA).is_dir() and not (folder / TREES).is_dir():
-        raise absent(path)
+        raise absent(folder)
     try:
-        metadata = "".join(part.read_text("ascii") for part in (folder / METADATA).glob("part-*"))
-        table = pa.concat_tables(pq.ParquetFile(part).read() for part in (folder / TREES).glob("part-*"))
+        metadata = b"".join(parts(METADATA)).decode()
+        table = pa.concat_tables(pq.ParquetFile(pa.BufferReader(part)).read() for part in parts(TREES))
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise damaged(path, error) from None
-    return restore(metadata, table, path)
+        raise damaged(folder, error) from None
+    return restore(metadata, table, folder)
+
+
+def model_id(model: Model) -> str:
+    """A hash of everything that is saved."""
+    return str(dump(model)[0]["id"])
 
 
 def _digest(content: dict[str, Any], trees: Ensemble) -> str:

@@ -5,6 +5,7 @@ rule out are measured directly in float64. Rounding in the product never changes
 All distances here are squared.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -32,8 +33,16 @@ class Points:
         return len(self.keys)
 
     def take(self, rows: Array) -> "Points":
-        arrays = self.values, self.keys, self.counts, self.blocks
-        return Points(self.metric, *(array.take(rows, axis=0) for array in arrays))
+        return Points(self.metric, *(array.take(rows, axis=0) for array in self._arrays))
+
+    @classmethod
+    def stack(cls, parts: Sequence["Points"]) -> "Points":
+        by_field = zip(*(part._arrays for part in parts), strict=True)
+        return cls(parts[0].metric, *map(np.concatenate, by_field))
+
+    @property
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.values, self.keys, self.counts, self.blocks
 
     @cached_property
     def embedded(self) -> Array:

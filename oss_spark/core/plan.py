@@ -13,11 +13,11 @@ import numpy as np
 
 from oss_spark.core.hashing import N_CELLS, ONE, cells_of, minority_of, positions, scramble
 from oss_spark.core.jit import Array
-from oss_spark.core.knobs import K
 from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
 from oss_spark.core.settings import Settings
 
 MIN_PARTITIONS = 4
+MIN_TASK_ROWS, MIN_TASK_RATIO = 30_000, 4  # of the majority, and its ratio to the minority
 MAX_TASK_ROWS = 1_000_000  # of each class
 MAX_TASK_BYTES = 2**26  # of each class's bins
 COMMON_COPIES = 32  # a row with this many copies will recur, so every task and fold gets some
@@ -48,7 +48,7 @@ class Plan:
     ) -> "Plan":
         n_majority, n_minority = sizes
         cap = min(MAX_TASK_ROWS, MAX_TASK_BYTES // n_features)
-        n_partitions = settings.n_partitions or max(K('M',MIN_PARTITIONS), ceil(n_majority / cap))
+        n_partitions = settings.n_partitions or max(MIN_PARTITIONS, ceil(n_majority / cap))
         by_group, has_late = "group_col" in roles, "time_col" in roles or "validation_col" in roles
         fold = 1 / max(n_partitions, MIN_PARTITIONS)
         if not by_group and (has_late or settings.preset == "paper"):
@@ -56,7 +56,7 @@ class Plan:
         if settings.preset == "paper":  # where R / M < 1, each partition matches the minority
             majority, minority = max(1 / n_partitions, n_minority / n_majority), 1.0
         else:  # partitions overlap where a disjoint one would be small or outnumbered
-            wanted = min(cap, max(K('minrows',30000), K('minratio',4) * n_minority))
+            wanted = min(cap, max(MIN_TASK_ROWS, MIN_TASK_RATIO * n_minority))
             majority, minority = max(1 / n_partitions, wanted / n_majority), cap / n_minority
         if by_group:  # the fold then falls anywhere on the circle, and thins every arc
             majority /= 1 - fold

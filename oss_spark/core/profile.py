@@ -9,6 +9,7 @@ import pyarrow as pa
 from oss_spark.core.columns import Column
 from oss_spark.core.hashing import N_CELLS, ONE, cells_of, minority_of
 from oss_spark.core.jit import Array
+from oss_spark.errors import InputError
 
 _NO_LIMIT = np.iinfo(np.uint64).max
 
@@ -60,6 +61,8 @@ class Profile:
         return self
 
     def sample(self) -> Sample:
+        if not self._parts:
+            raise InputError("The input changed while it was being read; save it first.")
         whole = Sample(
             pa.concat_batches([part.rows for part in self._parts]),
             np.concatenate([part.keys for part in self._parts]),

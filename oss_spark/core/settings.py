@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from oss_spark.core.goals import parse_goal
-from oss_spark.core.knobs import K
 from oss_spark.options import TrainOptions
 
 PAPER: dict[str, Any] = {
@@ -54,18 +53,18 @@ def settle(options: TrainOptions, n_minority: int) -> Settings:
 
     def by_size(few: float, many: float) -> float:
         """Few positives call for small, careful steps; many can support bold ones."""
-        return float(np.exp(np.interp(np.log(n_minority), np.log([K('lo',200), K('hi',5000)]), np.log([few, many]))))
+        return float(np.exp(np.interp(np.log(n_minority), np.log([200, 5000]), np.log([few, many]))))
 
     from_data: dict[str, Any] = {
-        "n_rounds": round(by_size(K('T0',300), K('T1',100))),
-        "max_depth": round(by_size(K('d0',6), K('d1',8))),
-        "learning_rate": by_size(K('lr0',0.1), K('lr1',0.4)),
-        "stops_early": options.n_rounds is None and K('es',True),
-        "feature_share": K('col',0.5),
-        "sample_rows": round(by_size(K('S0',2000), K('S1',10_000))),
-        "splits_by_curvature": n_minority >= K('newton',1000),
-        "trend_share": K('trend',0.3) if n_minority < 1000 and options.n_rounds is None else 0.0,
-        "smoothing": by_size(K('l20',0.3), K('l21',2.0)),
+        "n_rounds": round(by_size(300, 100)),
+        "max_depth": round(by_size(6, 8)),
+        "learning_rate": by_size(0.1, 0.4),
+        "stops_early": options.n_rounds is None,
+        "feature_share": 0.5,
+        "sample_rows": round(by_size(2000, 10_000)),
+        "splits_by_curvature": n_minority >= 1000,
+        "trend_share": 0.3 if n_minority < 1000 and options.n_rounds is None else 0.0,
+        "smoothing": by_size(0.3, 2.0),
     }
     given = {
         f.name: value

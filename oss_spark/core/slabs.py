@@ -32,8 +32,14 @@ class Cloud:
         sample = rows[::stride]
         sample = sample[self.keys[sample].argsort()]
         cuts = Cuts.learn(self.values(sample), self.metric, block_rows / stride)
-        parts = np.array_split(rows, 1 + len(rows) // self._slab_rows)
-        return np.concatenate([cuts.locate(self.values(part)) for part in parts])
+        return np.concatenate([cuts.locate(self.values(part)) for part in self.shards(rows)])
+
+    def shards(self, rows: Array) -> list[Array]:
+        return np.array_split(rows, 1 + len(rows) // self._slab_rows)
+
+    def take(self, rows: Array) -> "Cloud":
+        values = self.values
+        return Cloud(self.metric, self.keys[rows], self.counts[rows], lambda own: values(rows[own]))
 
     def slabs(self, rows: Array, blocks: Array) -> Iterator[tuple[Array, Array]]:
         """``rows`` with their blocks, regrouped as runs of whole blocks."""
@@ -43,7 +49,8 @@ class Cloud:
         for start, stop in pairwise([*starts, len(rows)]):
             yield rows[start:stop], blocks[start:stop]
 
-    def points(self, rows: Array, blocks: Array) -> Points:
+    def points(self, rows: Array, blocks: Array | None = None) -> Points:
+        blocks = np.zeros(len(rows), np.int64) if blocks is None else blocks
         return Points(self.metric, self.values(rows), self.keys[rows], self.counts[rows], blocks)
 
     @property

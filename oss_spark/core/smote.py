@@ -1,5 +1,6 @@
 """SMOTE (Chawla et al. 2002): new minority rows between a row and one of its nearest five."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,30 +20,42 @@ class Recipe(NamedTuple):
     gaps: Array
 
 
-def plan_smote(
-    cloud: Cloud, minority: Array, n_new: int, block_rows: int, rng: np.random.Generator
-) -> Recipe:
-    """Every minority row is the base equally often. One with no neighbour is copied."""
-    neighbours = np.repeat(np.arange(len(cloud.keys))[:, None], N_NEIGHBOURS, axis=1)
-    n_found = np.ones(len(cloud.keys), np.int64)
-    for rows, blocks in cloud.slabs(minority, cloud.blocks(minority, block_rows)):
-        points = cloud.points(rows, blocks)
-        pairs = nearest(points, points, N_NEIGHBOURS)
-        order = np.lexsort((pairs.points, pairs.distances, pairs.queries))
-        queries, found = pairs.queries[order], pairs.points[order]
-        ranks = np.arange(len(queries)) - queries.searchsorted(queries)
-        first = ranks < N_NEIGHBOURS
-        neighbours[rows[queries[first]], ranks[first]] = rows[found[first]]
-        n_found[rows] = np.bincount(queries, minlength=len(rows)).clip(1, N_NEIGHBOURS)
-    bases = minority[spread_evenly(cloud.counts[minority], n_new, rng)]
-    return Recipe(bases, neighbours[bases, rng.integers(n_found[bases])], rng.random(n_new))
+@dataclass(frozen=True, eq=False)
+class Parents:
+    rows: Array  # of the cloud
+    counts: Array
+    neighbours: Array  # (rows, N_NEIGHBOURS), of which the first ``n_neighbours`` count
+    n_neighbours: Array
+
+    @classmethod
+    def find(cls, cloud: Cloud, minority: Array, block_rows: int) -> "Parents":
+        """A row with no neighbour is its own, and so is copied."""
+        neighbours = np.repeat(minority[:, None], N_NEIGHBOURS, axis=1)
+        n_found, cloud = np.ones(len(minority), np.int64), cloud.take(minority)
+        everyone = np.arange(len(minority))
+        for rows, blocks in cloud.slabs(everyone, cloud.blocks(everyone, block_rows)):
+            points = cloud.points(rows, blocks)
+            pairs = nearest(points, points, N_NEIGHBOURS)
+            order = np.lexsort((pairs.points, pairs.distances, pairs.queries))
+            queries, found = pairs.queries[order], pairs.points[order]
+            ranks = np.arange(len(queries)) - queries.searchsorted(queries)
+            first = ranks < N_NEIGHBOURS
+            neighbours[rows[queries[first]], ranks[first]] = minority[rows[found[first]]]
+            n_found[rows] = np.bincount(queries, minlength=len(rows)).clip(1, N_NEIGHBOURS)
+        return cls(minority, cloud.counts, neighbours, n_found)
+
+    def recipe(self, serials: Array, n_new: int, rng: np.random.Generator) -> Recipe:
+        """For these of the ``n_new`` rows. Over all of them, each row is the base equally often."""
+        ends = self.counts.cumsum()
+        bases = ends.searchsorted((serials + 0.5) * (ends[-1] / max(n_new, 1)), "right")
+        partners = self.neighbours[bases, rng.integers(self.n_neighbours[bases])]
+        return Recipe(self.rows[bases], partners, rng.random(len(serials)))
 
 
-def spread_evenly(counts: Array, n_picks: int, rng: np.random.Generator) -> Array:
-    """``n_picks`` rows, each picked in proportion to its count, to within one."""
-    ends = counts.cumsum()
-    marks = (np.arange(n_picks) + rng.random()) * (ends[-1] / max(n_picks, 1))
-    return ends.searchsorted(marks, "right").clip(max=len(counts) - 1)
+def shortage(n_minority: int) -> list[str]:
+    """A note, where the minority is too small for SMOTE as published."""
+    note = f"With {n_minority} minority rows, SMOTE used fewer neighbours, or made copies."
+    return [note] if n_minority <= N_NEIGHBOURS else []
 
 
 def interpolate(base: Array, partner: Array, gaps: Array, is_category: Array) -> Array:

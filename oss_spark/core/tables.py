@@ -33,6 +33,8 @@ class Table:
             names = choose_features([str(name) for name in data.columns], None, None)
             values = (series for _, series in data.items())
             return cls(dict(zip(names, values, strict=True)), len(data))
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            data = pa.Table.from_struct_array(pa.array(data))
         if has_named_columns(data):
             table = pa.table(data)
             names = choose_features(table.column_names, None, None)
@@ -82,9 +84,9 @@ class Table:
 
 
 def has_named_columns(data: Any) -> bool:
-    return isinstance(data, Mapping) and not hasattr(data, "tocsr") or (
-        hasattr(data, "columns") and (hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__"))
-    )
+    if isinstance(data, Mapping):
+        return not hasattr(data, "tocsr")  # one of SciPy's sparse matrices is a dict
+    return hasattr(data, "columns") and (hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__"))
 
 
 def _is_matrix(values: Any) -> bool:

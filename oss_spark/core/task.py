@@ -12,13 +12,12 @@ from oss_spark.core.decoding import Decoder
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.hashing import ONE
 from oss_spark.core.jit import Array
-from oss_spark.core.knobs import K
 from oss_spark.core.metrics import Tally
 from oss_spark.core.plan import Plan
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
 from oss_spark.core.slabs import Cloud, select_in_blocks
-from oss_spark.core.smote import interpolate, plan_smote
+from oss_spark.core.smote import Parents, interpolate
 from oss_spark.core.trend import MAX_FEATURES, as_trees, fit_trend
 
 Account = dict[str, int | str]
@@ -31,6 +30,7 @@ MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes
 
 _GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
 _WIDEST_MARGIN = 400
+_TEMPER = 0.7  # calibration will undo a member's overconfidence, so stopping forgives some
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,10 +136,10 @@ def _clean(rows: Rows, brief: Brief, method: str) -> tuple[Rows, Account]:
 def _add_synthetic(rows: Rows, n_new: int, brief: Brief, rng: np.random.Generator) -> Rows:
     cloud, decoder = _cloud(rows, brief.decoder), brief.decoder
     minority = np.flatnonzero(rows.is_minority)
-    recipe = plan_smote(cloud, minority, n_new, 4 * brief.settings.block_rows, rng)
+    parents = Parents.find(cloud, minority, 4 * brief.settings.block_rows)
     parts = [rows]
     for part in np.array_split(np.arange(n_new), 1 + n_new * rows.bins.shape[1] // 2**18):
-        bases, partners, gaps = (array[part] for array in recipe)
+        bases, partners, gaps = parents.recipe(part, n_new, rng)
         values = interpolate(cloud.values(bases), cloud.values(partners), gaps, decoder.metric.is_category)
         base_bins, partner_bins = rows.bins[bases], rows.bins[partners]
         nearer = np.where(gaps[:, None] < 0.5, base_bins, partner_bins)
@@ -162,12 +162,12 @@ def _while_it_helps(
         margins += trees.margins(bins)
         if may_stop and majority_weight and minority_weight:
             tally = _tally(held_out, margins)
-            log_odds = tally.scores*K('temp',.7) + np.log(minority_weight / majority_weight)
+            log_odds = tally.scores * _TEMPER + np.log(minority_weight / majority_weight)
             misfits = np.logaddexp(0, [-log_odds, log_odds]) * [tally.positives, tally.negatives]
             losses.append(misfits.sum())
             # The merged vote averages away much of what a lone member overfits, so be patient.
             n_best = int(np.argmin(losses)) + 1
-            if len(losses) - n_best >= max(K('pat',3), K('patr',.5)*n_best):
+            if len(losses) - n_best >= max(3, n_best / 2):
                 break
     return Ensemble.join(taken), margins
 

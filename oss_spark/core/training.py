@@ -16,7 +16,7 @@ from oss_spark.core.encoding import Encoding
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.goals import Decision
 from oss_spark.core.hashing import minority_of
-from oss_spark.core.intake import Intake, Survey
+from oss_spark.core.intake import Intake, Survey, first_pass
 from oss_spark.core.jit import Array
 from oss_spark.core.labels import Classes
 from oss_spark.core.metrics import Tally
@@ -25,7 +25,7 @@ from oss_spark.core.plan import Plan
 from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
 from oss_spark.core.settings import settle
 from oss_spark.core.signals import bin_shares, giveaways
-from oss_spark.core.smote import N_NEIGHBOURS
+from oss_spark.core.smote import shortage
 from oss_spark.core.task import Brief, Member
 from oss_spark.core.trend import as_trees
 from oss_spark.errors import InputError, listing
@@ -65,14 +65,9 @@ class Training:
         cls, intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: TrainOptions
     ) -> "Training":
         """``scan`` passes over the table."""
-        settings, notes = settle(options, classes.n_minority), []
+        settings = settle(options, classes.n_minority)
         sizes = classes.n_majority, classes.n_minority
-        survey = scan(intake)
-        if options.features is None:
-            intake, ids = intake.without_ids(survey.profile.sample(), sum(sizes))
-            if ids:
-                notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")
-                survey = scan(intake)
+        intake, survey, notes = first_pass(intake, classes, scan, options)
         sample = survey.profile.sample()
         encoding = Encoding.learn(intake.columns, sample)
         bins = encoding.bin(sample.rows)
@@ -82,13 +77,8 @@ class Training:
                 f"One column alone nearly gives the label away: {listing(found)}. "
                 "Exclude it unless it is known before the event."
             )
-        if classes.n_unlabelled:
-            notes.append(f"Left out {classes.n_unlabelled:,} rows that have no label.")
-        if settings.oversampling == "smote" and classes.n_minority <= N_NEIGHBOURS:
-            notes.append(
-                f"With {classes.n_minority} minority rows, SMOTE used fewer than {N_NEIGHBOURS} "
-                "neighbours, or made copies."
-            )
+        if settings.oversampling == "smote":
+            notes += shortage(classes.n_minority)
         plan = Plan.make(sizes, len(bins), survey.profile.cells, intake.roles, settings)
         decoder = Decoder.learn(encoding, bins, sample, sizes, settings.scale)
         probe = np.ascontiguousarray(bins[:, np.flatnonzero(~minority_of(sample.keys))[:2048]])

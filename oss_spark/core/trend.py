@@ -12,7 +12,6 @@ from oss_spark.core.calibration import sigmoid
 from oss_spark.core.decoding import Decoder
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.jit import Array
-from oss_spark.core.knobs import K
 from oss_spark.core.rows import Rows
 
 MAX_FEATURES = 300  # the fit is quadratic in them
@@ -35,7 +34,7 @@ def fit_trend(rows: Rows, decoder: Decoder) -> Array:
     weights = rows.weights[chosen] * (rows.counts.sum() / rows.weights.sum())
     design = np.ones((len(chosen), len(scores) + 1))
     design[:, :-1] = scores.take(rows.bins[chosen] + N_BINS * np.arange(len(scores)))
-    ridge = np.append(np.full(len(scores), K('ridge',_RIDGE)), 1e-6)
+    ridge = np.append(np.full(len(scores), _RIDGE), 1e-6)
     slopes = np.zeros(len(ridge))
     slopes[-1] = np.log(weights[labels].sum() / weights[~labels].sum())
     for step in range(5):

@@ -1,6 +1,24 @@
 """pyspark.ml estimators. They use DataFrames and Arrow only, so Spark Connect works too."""
 
 from oss_spark.ml.classifier import AdaBoostBalanceClassifier, AdaBoostBalanceModel
-from oss_spark.ml.evaluation import RareEventEvaluator
+from oss_spark.ml.evaluator import RareEventEvaluator
+from oss_spark.ml.samplers import (
+    SMOTE,
+    CondensedNearestNeighbour,
+    OneSidedSelection,
+    RandomOverSampler,
+    RandomUnderSampler,
+    TomekLinks,
+)
 
-__all__ = ["AdaBoostBalanceClassifier", "AdaBoostBalanceModel", "RareEventEvaluator"]
+__all__ = [
+    "SMOTE",
+    "AdaBoostBalanceClassifier",
+    "AdaBoostBalanceModel",
+    "CondensedNearestNeighbour",
+    "OneSidedSelection",
+    "RandomOverSampler",
+    "RandomUnderSampler",
+    "RareEventEvaluator",
+    "TomekLinks",
+]

@@ -74,7 +74,7 @@ def tally_scores(
             cuts = np.unique([*(row.score for row in found), *_GRID, threshold or 0.0])
             frame = Frame(rows.where("weight > 0"))
             cell = frame.apply(partial(cells_between, cuts), ["score"], "long")
-            cells = frame.select(frame.names, {"cell": cell}).named().groupBy("segment", "cell", "positive").agg(
+            cells = frame.adding({"cell": cell}).named().groupBy("segment", "cell", "positive").agg(
                 F.count("*").alias("rows"),
                 F.sum("weight").alias("weight"),
                 F.sum(F.col("weight") ** 2).alias("squares"),
@@ -115,39 +115,3 @@ def _segment(cells: pd.DataFrame) -> Segment:
         (positive, negative),
         float(cells["error"].sum() / weights.sum()),
     )
-
-
-class RareEventEvaluator(
-    Keywords, Evaluator, HasLabelCol, HasProbabilityCol, HasPredictionCol, HasWeightCol,
-    DefaultParamsReadable["RareEventEvaluator"], DefaultParamsWritable,
-):  # fmt: skip
-    """Average precision (the default), ROC AUC or g-mean of any classifier with labels 0 and 1.
-
-    ``metricLabel`` is the class of interest. Ties are handled as in scikit-learn.
-    """
-
-    metricName = Param(
-        Params._dummy(), "metricName", "average_precision, roc_auc or g_mean", TypeConverters.toString
-    )
-    metricLabel = Param(Params._dummy(), "metricLabel", "0 or 1", TypeConverters.toInt)
-
-    def __init__(self, **values: Any) -> None:
-        super().__init__()
-        self._setDefault(metricName="average_precision", metricLabel=1)
-        self.setParams(**values)
-
-    def _evaluate(self, dataset: DataFrame) -> float:
-        metric, wanted, frame = self.getOrDefault("metricName"), self.getOrDefault("metricLabel"), Frame(dataset)
-        if metric not in ("average_precision", "roc_auc", "g_mean"):
-            raise InputError(f"metricName is {metric!r}, but must be {self.metricName.doc}.")
-        source = self.getPredictionCol() if metric == "g_mean" else self.getProbabilityCol()
-        require_columns([self.getLabelCol(), source], frame.names, "to evaluate")
-        if metric == "g_mean":
-            score = frame[source].cast("double") == wanted
-        else:
-            score = vector_to_array(frame[source])[wanted]
-        weight = frame[self.getWeightCol()] if self.isSet("weightCol") else F.lit(1)
-        is_positive = frame[self.getLabelCol()].cast("double") == wanted
-        whole, _ = tally_scores(frame.df, score, is_positive, weight, F.lit(0), 0.5)
-        figure = summarise(whole.tally, 0.5)[metric]
-        return float("nan") if figure is None else figure

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, TypeVar
+from uuid import uuid4
 from weakref import WeakSet
 
 import pandas as pd
@@ -49,6 +50,12 @@ class Frame:
         """These columns, followed or replaced by ``added``."""
         columns = {name: self[name] for name in names} | dict(added or {})
         return Frame(self.df.select(*columns.values()), list(columns))
+
+    def adding(self, columns: Mapping[str, Column]) -> "Frame":
+        return self.select(self.names, columns)
+
+    def union(self, other: "Frame") -> "Frame":
+        return Frame(self.df.union(other.df), self.names)
 
     def named(self) -> DataFrame:
         return self.df.toDF(*self.names)
@@ -94,6 +101,17 @@ class Frame:
         is_vector = [isinstance(self.types[name], VectorUDT) for name in names]
         inputs = [vector_to_array(c) if vector else c for c, vector in zip(inputs, is_vector, strict=True)]
         return F.pandas_udf(on_pandas, result)(*inputs)
+
+
+@contextmanager
+def cached(frame: Frame) -> Iterator[Frame]:
+    """Rows that are read several times, fixed for the length of the block."""
+    # The extra column makes a plan of our own, so that we never free the user's cache.
+    ours = frame.df.withColumn("cached", F.lit(uuid4().int % 2**31)).persist()
+    try:
+        yield Frame(ours.drop("cached"), frame.names)
+    finally:
+        ours.unpersist()
 
 
 def collect(packed: DataFrame) -> list[Any]:

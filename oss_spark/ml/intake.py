@@ -32,12 +32,12 @@ def take_in(frame: Frame, label: str, options: TableOptions) -> tuple[Frame, Int
     n_unlabelled = counts.pop(None, 0)
     classes = Classes.choose(counts, options.positive, n_unlabelled)  # type: ignore[arg-type]
     is_minority = F.when(is_used, value.isin(classes.minority))
-    return frame.select(frame.names, {IS_MINORITY: is_minority}), Intake(columns, roles, options.seed), classes
+    return frame.adding({IS_MINORITY: is_minority}), Intake(columns, roles, options.seed), classes
 
 
 def usable(frame: Frame, intake: Intake) -> Frame:
     """Only the rows and columns that the core reads."""
-    names = [*(column.name for column in intake.columns), *intake.roles.values(), IS_MINORITY]
+    names = [*intake.names, *intake.roles.values(), IS_MINORITY]
     return frame.where(frame[IS_MINORITY].isNotNull()).select(names)
 
 

@@ -63,6 +63,25 @@ class ModelReader(MLReader[Any]):
         return instance
 
 
-def _metadata_host(writer: DefaultParamsWriter) -> Any:
+class WrapperWriter(ParamsWriter):
+    """Saves a sampler, with the estimator that it wraps in a folder of its own."""
+
+    def saveImpl(self, path: str) -> None:
+        values = {param.name: value for param, value in self.instance._paramMap.items()}
+        wrapped = values.pop("estimator", None)
+        if wrapped:
+            wrapped.save(os.path.join(path, "estimator"))
+        self.saveMetadata(self.instance, path, _metadata_host(self), {"wraps": bool(wrapped)}, values or {"seed": 0})
+
+
+class WrapperReader(DefaultParamsReader[Any]):
+    def load(self, path: str) -> Any:
+        sampler, host = super().load(path), _metadata_host(self)
+        if self.loadMetadata(path, host)["wraps"]:
+            sampler._set(estimator=self.loadParamsInstance(os.path.join(path, "estimator"), host))
+        return sampler
+
+
+def _metadata_host(writer: DefaultParamsWriter | MLReader[Any]) -> Any:
     """Spark 3.5 saves metadata through the context; later ones through the session."""
     return writer.sc if writer.sparkSession.version.startswith("3.") else writer.sparkSession

@@ -15,7 +15,7 @@ from oss_spark.core.model import Model
 from oss_spark.core.tables import UNNAMED
 from oss_spark.errors import InputError
 from oss_spark.options import TrainOptions, subset
-from oss_spark.sklearn.inputs import read_labels, read_table, seed_of
+from oss_spark.sklearn.inputs import label_name, read_labels, read_table, seed_of
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -46,8 +46,7 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
                 column = f"({name})"
                 table = replace(table, columns=table.columns | {column: read_labels(values)})
                 setattr(options, role, column)
-        name = getattr(y, "name", None)
-        return self._adopt(train(table, labels, name if isinstance(name, str) else None, options, self.n_jobs))
+        return self._adopt(train(table, labels, label_name(y), options, self.n_jobs))
 
     def predict_proba(self, X: Any) -> Array:
         """Both classes' probabilities, in the order of ``classes_``."""

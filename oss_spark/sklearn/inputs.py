@@ -41,6 +41,11 @@ def read_labels(y: Any) -> pa.Array:
     return labels.cast(pa.string()) if labels.type == pa.string_view() else labels
 
 
+def label_name(y: Any) -> str | None:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) else None
+
+
 def seed_of(random_state: Any, seed: int) -> int:
     if random_state is None:
         return seed

@@ -1,0 +1,60 @@
+"""A pyspark.ml Evaluator for the figures that suit a rare class."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pyspark.ml.evaluation import Evaluator
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from oss_spark.core.calibration import sigmoid
+from oss_spark.core.labels import Classes, find_value
+from oss_spark.core.metrics import Tally, cells_between, summarise
+from oss_spark.errors import InputError, listing, require_columns
+from oss_spark.ml.evaluation import tally_scores
+from oss_spark.ml.frames import Frame, plain_errors
+from oss_spark.ml.intake import count_values, label_values
+from oss_spark.ml.params import Keywords
+
+
+class RareEventEvaluator(
+    Keywords, Evaluator, HasLabelCol, HasProbabilityCol, HasPredictionCol, HasWeightCol,
+    DefaultParamsReadable["RareEventEvaluator"], DefaultParamsWritable,
+):  # fmt: skip
+    """Average precision (the default), ROC AUC or g-mean of any classifier with labels 0 and 1.
+
+    ``metricLabel`` is the class of interest. Ties are handled as in scikit-learn.
+    """
+
+    metricName = Param(
+        Params._dummy(), "metricName", "average_precision, roc_auc or g_mean", TypeConverters.toString
+    )
+    metricLabel = Param(Params._dummy(), "metricLabel", "0 or 1", TypeConverters.toInt)
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__()
+        self._setDefault(metricName="average_precision", metricLabel=1)
+        self.setParams(**values)
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        metric, wanted, frame = self.getOrDefault("metricName"), self.getOrDefault("metricLabel"), Frame(dataset)
+        if metric not in ("average_precision", "roc_auc", "g_mean"):
+            raise InputError(f"metricName is {metric!r}, but must be {self.metricName.doc}.")
+        source = self.getPredictionCol() if metric == "g_mean" else self.getProbabilityCol()
+        require_columns([self.getLabelCol(), source], frame.names, "to evaluate")
+        if metric == "g_mean":
+            score = frame[source].cast("double") == wanted
+        else:
+            score = vector_to_array(frame[source])[wanted]
+        weight = frame[self.getWeightCol()] if self.isSet("weightCol") else F.lit(1)
+        is_positive = frame[self.getLabelCol()].cast("double") == wanted
+        whole, _ = tally_scores(frame.df, score, is_positive, weight, F.lit(0), 0.5)
+        figure = summarise(whole.tally, 0.5)[metric]
+        return float("nan") if figure is None else figure

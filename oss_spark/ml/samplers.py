@@ -1,0 +1,96 @@
+"""The samplers as pyspark.ml Estimators."""
+
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar, Self
+
+from pyspark.ml import Estimator
+from pyspark.ml.param import Param, Params
+from pyspark.ml.util import MLReadable, MLWritable
+from pyspark.sql import DataFrame
+
+from oss_spark.errors import InputError
+from oss_spark.ml.frames import Frame
+from oss_spark.ml.params import OptionParams
+from oss_spark.ml.persistence import WrapperReader, WrapperWriter
+from oss_spark.ml.resampling import resampled
+from oss_spark.options import ResampleOptions
+
+
+class _Sampler(OptionParams, Estimator[Any], MLReadable[Any], MLWritable):
+    """Call ``resample``, or wrap an ``estimator`` to change its training rows in a Pipeline.
+
+    ``fit`` returns that estimator's own model, so a fitted Pipeline scores every row.
+    """
+
+    declared = ResampleOptions
+    estimator: Param[Any] = Param(Params._dummy(), "estimator", "What to fit on the resampled rows.")
+    _method: ClassVar[str]
+    summary: dict[str, Any]  # an account of the latest result
+
+    def resample(self, dataset: DataFrame) -> DataFrame:
+        """The new table, cached so that it is computed once: unpersist it when you are done."""
+        with self._resampled(dataset) as (result, self.summary):
+            table = result.named().persist()
+            table.count()
+            return table
+
+    def _fit(self, dataset: DataFrame) -> Any:
+        if not self.isSet("estimator") or self.getOrDefault("annotate"):
+            raise InputError("To fit a sampler, give it an estimator and no annotate; or call resample.")
+        with self._resampled(dataset) as (result, self.summary):
+            # Naming the columns carries over their metadata, and leaves out `synthetic`.
+            columns = [result[f.name].alias(f.name, metadata=f.metadata) for f in dataset.schema]
+            return self.getOrDefault("estimator").fit(result.df.select(*columns))
+
+    def _resampled(self, dataset: DataFrame) -> AbstractContextManager[tuple[Frame, dict[str, Any]]]:
+        return resampled(Frame(dataset), self.getLabelCol(), self._method, self._options(dataset.columns))
+
+    def copy(self, extra: Any = None) -> Self:
+        """A search grid's values reach the wrapped estimator too."""
+        copied = super().copy(extra)
+        if copied.isSet("estimator"):
+            copied._set(estimator=copied.getOrDefault("estimator").copy(extra))
+        return copied
+
+    def write(self) -> WrapperWriter:
+        return WrapperWriter(self)
+
+    @classmethod
+    def read(cls) -> WrapperReader:
+        return WrapperReader(cls)
+
+
+class OneSidedSelection(_Sampler):
+    """Removes redundant majority rows, then those in Tomek links (Kubát and Matwin 1997)."""
+
+    _method = "oss"
+
+
+class TomekLinks(_Sampler):
+    """Removes each majority row that is the mutual nearest neighbour of a minority row."""
+
+    _method = "tomek"
+
+
+class CondensedNearestNeighbour(_Sampler):
+    """Keeps the majority rows that the 1-nearest-neighbour rule needs."""
+
+    _method = "cnn"
+
+
+class SMOTE(_Sampler):
+    """Adds minority rows between near neighbours (Chawla et al. 2002)."""
+
+    _method = "smote"
+
+
+class RandomOverSampler(_Sampler):
+    """Adds copies of minority rows."""
+
+    _method = "random-over"
+
+
+class RandomUnderSampler(_Sampler):
+    """Removes majority rows at random."""
+
+    _method = "random-under"

@@ -1,0 +1,140 @@
+"""A model as an ONNX graph that takes the user's own columns and gives our outputs.
+
+Every step is a look-up, a comparison or float64 arithmetic, as in the kernels.
+"""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from oss_spark import __version__
+from oss_spark.core.binning import MISSING, N_BINS
+from oss_spark.core.calibration import MAX_LOG_ODDS
+from oss_spark.core.columns import Column
+from oss_spark.core.encoding import POOLED, Encoding
+from oss_spark.core.ensemble import Ensemble
+from oss_spark.core.model import Model
+from oss_spark.errors import InputError
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError:
+    raise InputError("Export needs the onnx extra; install it with: pip install 'onnx>=1.17'") from None
+
+NULL_TEXT = "<null>"  # ONNX has no null: numbers and times use NaN, and text uses this
+_CALENDAR = np.arange(146_097).astype("datetime64[D]")  # it repeats every 400 years
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._serials = count()
+
+    def __call__(self, operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
+        """Add a node and return its output's name. An input that is not a name is a constant."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        output = output or self._name()
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, value: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value), self._name()))
+        return str(self.constants[-1].name)
+
+    def _name(self) -> str:
+        return f"oss_spark/{next(self._serials)}"
+
+
+def to_onnx(model: Model, probability_col: str = "probability", prediction_col: str = "prediction") -> bytes:
+    encoding, calibration, node = model.encoding, model.calibration, _Graph()
+    if taken := {probability_col, prediction_col} & {column.name for column in encoding.columns}:
+        raise InputError(f"A feature is named {taken.pop()!r}; use --probability-col or --prediction-col.")
+    margins = _margins(node, _bins(node, encoding), model.trees)
+    log_odds = node("Add", node("Mul", margins, float(calibration.slope)), float(calibration.intercept))
+    against = node("Exp", node("Neg", node("Clip", log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)))
+    chance = node("Div", 1.0, node("Add", against, 1.0), output=probability_col)
+    is_flagged = node("Cast", node("GreaterOrEqual", chance, model.threshold), to=TensorProto.INT64)
+    outcomes = np.array(model.classes.outcomes)
+    outcomes = outcomes.astype(object) if outcomes.dtype.kind == "U" else outcomes
+    node("Gather", outcomes, is_flagged, output=prediction_col)
+
+    declare = helper.make_tensor_value_info
+    inputs = [
+        declare(
+            column.name,
+            TensorProto.STRING if column.kind == "text" else TensorProto.DOUBLE,
+            ["rows", column.width] if column.kind == "vector" else ["rows"],
+        )
+        for column in encoding.columns
+    ]
+    outputs = [
+        declare(probability_col, TensorProto.DOUBLE, ["rows"]),
+        declare(prediction_col, helper.np_dtype_to_tensor_dtype(outcomes.dtype), ["rows"]),
+    ]
+    proto = helper.make_model(
+        helper.make_graph(node.nodes, "oss_spark", inputs, outputs, node.constants),
+        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)],
+        ir_version=8,
+        producer_name="oss_spark",
+        producer_version=__version__,
+    )
+    return bytes(proto.SerializeToString())
+
+
+def _bins(node: _Graph, encoding: Encoding) -> str:
+    """int32, (rows, features)."""
+    parts = []
+    for column, span in encoding.spans:
+        if column.kind == "text":
+            parts.append(_bin_text(node, column, encoding.levels[column.name]))
+            continue
+        values = column.name if column.kind == "vector" else node("Unsqueeze", column.name, [1])
+        is_known = node("Cast", node("Not", node("IsNaN", values)), to=TensorProto.INT32)
+        values = _time_parts(node, values) if column.kind == "time" else values
+        table = encoding.search_table[span].ravel()
+        starts = np.arange(0, len(table), N_BINS, dtype=np.int32)
+        flat, place = node("Identity", table), node("Identity", starts)
+        for step in 128 >> np.arange(8, dtype=np.int32):
+            ahead = node("Add", place, step)
+            place = node("Where", node("LessOrEqual", node("Gather", flat, ahead), values), ahead, place)
+        parts.append(node("Mul", node("Sub", place, starts - 1), is_known))
+    return node("Concat", *parts, axis=1)
+
+
+def _bin_text(node: _Graph, column: Column, levels: list[str]) -> str:
+    bins = {level: POOLED + 1 + i for i, level in enumerate(levels)} | {NULL_TEXT: MISSING}
+    found = node(
+        "LabelEncoder", column.name, domain="ai.onnx.ml", keys_strings=list(bins),
+        values_int64s=list(bins.values()), default_int64=POOLED,
+    )  # fmt: skip
+    return node("Unsqueeze", node("Cast", found, to=TensorProto.INT32), [1])
+
+
+def _time_parts(node: _Graph, seconds: str) -> str:
+    def whole(unit: float) -> str:
+        known = node("Where", node("IsNaN", seconds), 0.0, seconds)
+        return node("Cast", node("Floor", node("Div", known, unit)), to=TensorProto.INT64)
+
+    days, months = whole(86_400.0), _CALENDAR.astype("datetime64[M]")
+    in_cycle = node("Mod", days, len(_CALENDAR))
+    parts = [
+        node("Gather", (months.astype(np.int64) % 12 + 1).astype(np.uint8), in_cycle),
+        node("Gather", ((_CALENDAR - months).astype(np.int64) + 1).astype(np.uint8), in_cycle),
+        node("Mod", node("Add", days, 3), 7),  # 1970 began on a Thursday
+        node("Mod", whole(3600.0), 24),
+    ]
+    return node("Concat", *(node("Cast", part, to=TensorProto.DOUBLE) for part in parts), axis=1)
+
+
+def _margins(node: _Graph, bins: str, trees: Ensemble) -> str:
+    trees = trees if len(trees) else Ensemble.blank(1, 1)
+    numbers = np.arange(len(trees), dtype=np.int32)
+    leaves = node("Identity", numbers * trees.votes.shape[1])
+    for level in range(trees.features.shape[1]):
+        places = node("Add", node("Gather", bins, trees.features[:, level], axis=1), numbers * N_BINS)
+        bits = node("Gather", trees.sides[:, level].ravel() << level, places)
+        leaves = node("Add", leaves, node("Cast", bits, to=TensorProto.INT32))
+    votes = node("Gather", trees.votes.ravel().astype(np.float64), leaves)
+    return node("ReduceSum", votes, [1], keepdims=0)
