@@ -1,5 +1,6 @@
 """The one error that users are meant to read."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -33,3 +34,9 @@ def require_columns(names: Iterable[str], columns: Iterable[str], role: str) -> 
 def first_line(cause: object) -> str:
     """The start of another library's message, to quote inside one of ours."""
     return str(cause).strip().partition("\n")[0][:200].rstrip(".")
+
+
+def raised_remotely(error: Exception) -> InputError | None:
+    """Dig an executor's InputError out of the stack traces that Spark wraps it in."""
+    found = re.search(r"oss_spark\.errors\.InputError: (.+)", str(error))
+    return InputError(found[1]) if found else None

@@ -27,6 +27,10 @@ class Decision:
     threshold: float  # a row is flagged when its probability is at least this
     shortfall: str | None = None  # why the goal could not be met
 
+    @property
+    def notes(self) -> list[str]:
+        return [self.shortfall] if self.shortfall else []
+
 
 def parse_goal(goal: str) -> tuple[str, list[float]]:
     for kind, form in _FORMS.items():

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from oss_spark.core.columns import Column, choose_features, kind_of, numbers
 from oss_spark.core.hashing import ONE, positions, row_keys, scramble
 from oss_spark.core.jit import Array
-from oss_spark.core.labels import Classes
+from oss_spark.core.labels import Classes, unlabelled_note
 from oss_spark.core.profile import Profile, Sample
 from oss_spark.errors import InputError, listing, require_columns
 from oss_spark.options import TableOptions
@@ -149,9 +149,7 @@ def first_pass(
         if ids:
             notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")
             survey = scan(intake)
-    if classes.n_unlabelled:
-        notes.append(f"Left out {classes.n_unlabelled:,} rows that have no label.")
-    return intake, survey, notes
+    return intake, survey, notes + unlabelled_note(classes.n_unlabelled)
 
 
 def read_weights(values: pa.Array, name: str) -> Array:

@@ -20,8 +20,10 @@ class Classes:
     n_unlabelled: int
 
     @classmethod
-    def choose(cls, counts: Mapping[Any, int], named: Sequence[Label] | None, n_unlabelled: int) -> "Classes":
+    def choose(cls, counts: Mapping[Any, int], named: Sequence[Label] | None) -> "Classes":
         """Split the label's values, given with their row counts, into two classes."""
+        n_unlabelled = counts.get(None, 0)
+        counts = {value: count for value, count in counts.items() if value is not None}
         if not counts:
             raise InputError("The input has no labelled rows; give a table with both classes.")
         if odd := [value for value in counts if not isinstance(value, Label)]:
@@ -105,3 +107,7 @@ def find_value(name: Label, values: Sequence[Label]) -> Label:
 def _folded(value: Label) -> str:
     text = str(value).strip().strip("'\"").lower()
     return {"true": "1", "false": "0"}.get(text, text)
+
+
+def unlabelled_note(n_rows: int) -> list[str]:
+    return [f"Left out {n_rows:,} rows that have no label."] if n_rows else []

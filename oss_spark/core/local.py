@@ -55,7 +55,7 @@ def take_in(
         is_counted = is_used & ~read_flags(table.column(name), name)
     tallied = pc.value_counts(labels if is_counted.all() else labels.filter(is_counted))
     counts = dict(zip(*(field.to_pylist() for field in tallied[:2000].flatten()), strict=True))
-    classes = Classes.choose(counts, options.positive, int((~is_labelled).sum()))
+    classes = Classes.choose(counts | {None: int((~is_labelled).sum())}, options.positive)
     is_minority = np.asarray(pc.is_in(labels, pa.array(classes.minority, labels.type)))
     first = int(is_used.argmax())
     columns = describe(table.batch(slice(first, first + 100)).select(features))

@@ -45,7 +45,6 @@ class Model:
     def summary(self) -> dict[str, Any]:
         """What ``oss-spark train --json`` prints."""
         shares = {column.name: float(self.importances[span].sum()) for column, span in self.encoding.spans}
-        shortfall = [self.decision.shortfall] if self.decision.shortfall else []
         return self.training | {
             "positive": self.classes.positive,
             "rows": self.classes.n_positive + self.classes.n_negative,
@@ -55,7 +54,7 @@ class Model:
             "threshold": self.threshold,
             "held_out": summarise(self.held_out, self.threshold) if self.held_out.has_both_classes else None,
             "importances": dict(sorted(shares.items(), key=lambda item: -item[1])),
-            "notes": self.training["notes"] + shortfall,
+            "notes": self.training["notes"] + self.decision.notes,
         }
 
     def with_goal(self, goal: str) -> "Model":

@@ -71,6 +71,11 @@ class Plan:
         """How many tasks score a row that is there to be held out, on average."""
         return self.n_partitions * (self.late_arc or 1) * (self.fold_arc or 1)
 
+    def task_rows(self, n_majority: int, n_minority: int) -> tuple[int, int]:
+        """About how many rows of each class a task receives, its fold included."""
+        extra = self.fold_arc + self.late_arc
+        return round(n_majority * min(self.majority_arc + extra, 1)), round(n_minority * min(self.minority_arc + extra, 1))
+
     def route(self, rows: Rows, task: int) -> Rows:
         """Those of ``rows`` that the task needs."""
         roles = self._roles(positions(rows.keys), minority_of(rows.keys), rows.tags, task)

@@ -31,6 +31,8 @@ from oss_spark.core.trend import as_trees
 from oss_spark.errors import InputError, listing
 from oss_spark.options import TrainOptions
 
+_IDLE_MB, _BYTES_PER_ROW = 250, 120  # a Python worker with its libraries; a row apart from its bins
+
 
 @dataclass(frozen=True, eq=False)
 class Binner:
@@ -84,6 +86,22 @@ class Training:
         probe = np.ascontiguousarray(bins[:, np.flatnonzero(~minority_of(sample.keys))[:2048]])
         binner = Binner(intake, encoding, survey.first_late_moment())
         return cls(classes, binner, Brief(settings, plan, decoder), shares, probe, notes)
+
+    def outline(self) -> dict[str, Any]:
+        """What ``--dry-run`` shows."""
+        classes, plan, columns = self.classes, self.brief.plan, self.binner.intake.columns
+        majority, minority = plan.task_rows(classes.n_majority, classes.n_minority)
+        n_bytes = (majority + minority) * (_BYTES_PER_ROW + 4 * self.shares.shape[1])
+        return {
+            "rows": classes.n_positive + classes.n_negative,
+            "positives": classes.n_positive,
+            "positive": classes.positive,
+            "features": {column.name: column.kind for column in columns},
+            "imbalance_ratio": classes.n_majority / classes.n_minority,
+            "n_partitions": plan.n_partitions,
+            "task": {"majority_rows": majority, "minority_rows": minority, "memory_mb": _IDLE_MB + (n_bytes >> 20)},
+            "notes": self.notes,
+        }
 
     def reduce(self, members: Sequence[Member], source: dict[str, Any]) -> Model:
         """Merge the votes, calibrate them and choose the threshold. Members come in task order."""

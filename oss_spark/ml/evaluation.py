@@ -19,7 +19,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from oss_spark.core.calibration import sigmoid
-from oss_spark.core.labels import Classes, find_value
+from oss_spark.core.labels import Classes, find_value, unlabelled_note
 from oss_spark.core.metrics import Tally, cells_between, summarise
 from oss_spark.errors import InputError, listing, require_columns
 from oss_spark.ml.frames import Frame, plain_errors
@@ -40,11 +40,12 @@ class Segment:
     brier: float  # exact, where the tally's would round the scores between cuts
 
 
-def positive_rows(frame: Frame, label: str, classes: Classes) -> Column:
-    """Whether a row is positive; null if it has no label. Refuses labels that the model never saw."""
+def positive_rows(frame: Frame, label: str, classes: Classes) -> tuple[Column, list[str]]:
+    """Whether a row is positive, or null if it has no label; and a note of how many have none."""
     require_columns([label], frame.names, "the label")
     value, known = label_values(frame, label), classes.positive + classes.negative
-    present = [found for found in count_values(frame, value) if found is not None]
+    counts = count_values(frame, value)
+    present = [found for found in counts if found is not None]
     if not present:
         raise InputError(f"The input has no rows with a label in {label!r}; give labelled rows.")
     positive = []
@@ -56,7 +57,7 @@ def positive_rows(frame: Frame, label: str, classes: Classes) -> Column:
                 raise InputError(
                     f"The label holds {found!r}, but the model knows {listing(known)}; fix or drop those rows."
                 ) from None
-    return F.when(value.isNotNull(), value.isin(positive))
+    return F.when(value.isNotNull(), value.isin(positive)), unlabelled_note(counts.get(None, 0))
 
 
 def tally_scores(

@@ -20,7 +20,7 @@ from pyspark.sql.types import DataType, TimestampType
 
 from oss_spark import __version__
 from oss_spark.core.shipping import PACKED, Batches, merge_partition, summarise_partition
-from oss_spark.errors import InputError
+from oss_spark.errors import InputError, raised_remotely
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ class Frame:
         return self.df.mapInArrow(run, schema)
 
     def gather(
-        self, function: Callable[[Batches], T], merge: Callable[[T, T], T], n_rows: int
+        self, function: Callable[[Batches], T], merge: Callable[[T, T], T], n_rows: int = 0
     ) -> T:
         """``function`` of each partition, merged on the cluster so that the driver gets just one."""
         results = self.map(partial(summarise_partition, function), PACKED)
@@ -132,12 +132,11 @@ def partition_by_id(packed: DataFrame, n_partitions: int) -> DataFrame:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Dig an executor's InputError out of the stack traces that Spark wraps it in."""
     try:
         yield
     except Exception as error:
-        if found := re.search(r"oss_spark\.errors\.InputError: (.+)", str(error)):
-            raise InputError(found[1]) from None
+        if ours := raised_remotely(error):
+            raise ours from None
         raise
 
 

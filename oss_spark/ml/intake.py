@@ -28,9 +28,7 @@ def take_in(frame: Frame, label: str, options: TableOptions) -> tuple[Frame, Int
         is_used = is_counted = ~frame[roles["weight_col"]].eqNullSafe(0)
     if "validation_col" in roles:
         is_counted &= ~frame[roles["validation_col"]].eqNullSafe(True)
-    counts = count_values(frame.where(is_counted), value)
-    n_unlabelled = counts.pop(None, 0)
-    classes = Classes.choose(counts, options.positive, n_unlabelled)  # type: ignore[arg-type]
+    classes = Classes.choose(count_values(frame.where(is_counted), value), options.positive)
     is_minority = F.when(is_used, value.isin(classes.minority))
     return frame.adding({IS_MINORITY: is_minority}), Intake(columns, roles, options.seed), classes
 

@@ -134,7 +134,7 @@ def _judge_exactly(points: Frame, sampling: Sampling, caches: ExitStack) -> Data
 
 
 def _collected(minority: Frame) -> pa.RecordBatch:
-    return remote.in_key_order(minority.gather(list, operator.add, 0))
+    return remote.in_key_order(minority.gather(list, operator.add))
 
 
 def _ticketed(rows: Frame) -> Frame:

@@ -39,6 +39,7 @@ def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> N
     for name in outputs:
         if name.lower() in taken:
             raise InputError(f"The input already has a column {name!r}; {remedy} to name the output.")
+        taken.add(name.lower())
 
 
 def _inputs(model: Model, frame: Frame) -> list[str]:

@@ -1,6 +1,8 @@
 """The job on Spark: count, profile, map and reduce. Tasks need nothing from each other."""
 
 import logging
+from collections.abc import Callable
+from oss_spark.core.labels import Classes
 from functools import partial
 
 from oss_spark.core.model import Model
@@ -12,17 +14,21 @@ from oss_spark.options import TrainOptions
 
 log = logging.getLogger(__name__)
 
+Approve = Callable[[Classes], None] | None  # may refuse the classes before any more work
 
-def prepare(frame: Frame, label: str, options: TrainOptions) -> tuple[Frame, Training]:
+
+def prepare(frame: Frame, label: str, options: TrainOptions, approve: Approve = None) -> tuple[Frame, Training]:
     log.info("Counting the classes")
     frame, intake, classes = take_in(frame, label, options)
+    if approve:
+        approve(classes)
     log.info("Profiling the columns")
     training = Training.prepare(intake, classes, partial(survey, frame, classes), options)
     return usable(frame, training.binner.intake), training
 
 
-def train(frame: Frame, label: str, options: TrainOptions) -> Model:
-    rows, training = prepare(frame, label, options)
+def train(frame: Frame, label: str, options: TrainOptions, approve: Approve = None) -> Model:
+    rows, training = prepare(frame, label, options, approve)
     plan = training.brief.plan
     log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)
     routed = rows.map(partial(route_rows, training.binner, plan), PACKED)

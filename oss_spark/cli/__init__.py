@@ -1,0 +1,1 @@
+"""The commands: arguments, Spark sessions, and reading and writing files."""

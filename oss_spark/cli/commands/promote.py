@@ -1,0 +1,65 @@
+from datetime import UTC, datetime
+from typing import Any
+
+from pyspark.sql import functions as F
+
+from oss_spark.cli.declarations import Promote
+from oss_spark.cli.judging import label_of, weights
+from oss_spark.cli.paths import locate
+from oss_spark.cli.publishing import require_apart
+from oss_spark.cli.reading import Source, needs_of, vector_width
+from oss_spark.cli.registry import Registry, open_model
+from oss_spark.core.metrics import average_precision
+from oss_spark.core.model import Model
+from oss_spark.errors import InputError
+from oss_spark.ml.evaluation import positive_rows, tally_scores
+from oss_spark.ml.scoring import probability
+
+
+def run(options: Promote) -> dict[str, Any]:
+    """A rejection is a result, not a failure: the current model goes on scoring."""
+    as_of, source = _moment(options.as_of), Source.find(options)
+    candidate, registry = open_model(options.model), Registry(locate(options.registry))
+    require_apart(registry.root, source.paths)
+    id_, current = registry.keep(candidate), registry.current()
+    ours = _quality(source, candidate, candidate)
+    theirs = _quality(source, current, candidate) if current and id_ != registry.current_id() else None
+    if id_ == registry.current_id():
+        verdict = "already current"
+    elif registry.has_newer_than(as_of):
+        verdict = "rejected: a newer model is current"
+    elif registry.has_withdrawn(id_):
+        verdict = "rejected: it was rolled back"
+    elif ours is None:
+        verdict = "rejected: the rows have one class only"
+    elif ours < options.floor:
+        verdict = f"rejected: average precision {ours:.4f} is under the floor {options.floor}"
+    elif theirs is not None and ours < theirs:
+        verdict = f"rejected: average precision {ours:.4f} is under the current model's {theirs:.4f}"
+    else:
+        verdict = "promoted"
+        registry.promote(id_, as_of)
+    return {
+        "verdict": verdict,
+        "id": id_,
+        "current": registry.current_id(),
+        "average_precision": ours,
+        "rival_average_precision": theirs,
+    }
+
+
+def _quality(source: Source, model: Model, candidate: Model) -> float | None:
+    """Both models are judged by the candidate's label, classes and weights."""
+    label = label_of(candidate)
+    with source.read(needs_of(model, label), width=vector_width(model)) as frame:
+        is_positive, _ = positive_rows(frame, label, candidate.classes)
+        whole, _ = tally_scores(frame.df, probability(model, frame), is_positive, weights(frame, candidate), F.lit(0), None)
+    return average_precision(whole.tally) if whole.tally.has_both_classes else None
+
+
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"--as-of is {text!r}; write it as 2024-03-01 or 2024-03-01T06:00.") from None
+    return moment.astimezone(UTC) if moment.tzinfo else moment

@@ -1,0 +1,14 @@
+from typing import Any
+
+from oss_spark.cli.declarations import Retune
+from oss_spark.cli.paths import locate
+from oss_spark.cli.publishing import publishing
+from oss_spark.cli.registry import open_model
+from oss_spark.core.model_file import model_id, write_folder
+
+
+def run(options: Retune) -> dict[str, Any]:
+    model = open_model(options.model, options.goal)
+    with publishing(locate(options.output), options.overwrite, [locate(options.model)]) as staged:
+        write_folder(model, staged)
+    return model.summary | {"id": model_id(model), "model": options.output}

@@ -1,0 +1,169 @@
+"""Each command and its options. The algorithms' own options are in `oss_spark.options`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from oss_spark.options import Label, ResampleOptions, TrainOptions, option
+
+declare = dataclass(kw_only=True, eq=False, repr=False)
+
+
+@declare
+class Common:
+    json: bool = option(False, "Print one JSON object instead of the summary.")
+    verbose: bool = option(False, "Show Spark's own log.")
+    master: str | None = option(
+        None, "Where to run. Default: local[*]. It never overrides spark-submit's.", metavar="URL"
+    )
+
+
+@declare
+class Reading(Common):
+    input: str = option("", "A file, folder, glob, Hadoop URI or table.", required=True)
+    format: str | None = option(
+        None,
+        "parquet, orc, csv, json, libsvm, table, or any Spark source. Default: from the content.",
+    )
+    read_option: list[str] | None = option(None, "For Spark's reader.", metavar="KEY=VALUE")
+    where: str | None = option(None, "Use only the rows that meet this SQL condition.", metavar="SQL")
+    encoding: str = option("utf-8", "Of delimited text.")
+    decimal: Literal["point", "comma"] | None = option(
+        None, "What parts whole numbers from fractions, where the text leaves it open."
+    )
+    date_order: Literal["day-first", "month-first"] | None = option(
+        None, "How to read 01/02/2024, where the text leaves it open."
+    )
+    missing: list[str] | None = option(None, "More words that mean a missing value.", metavar="WORD")
+    text: list[str] | None = option(None, "Columns to read as text, whatever they hold.", metavar="COL")
+
+
+@declare
+class Replacing:
+    overwrite: bool = option(False, "Replace an earlier output, once the new one is complete.")
+
+
+@declare
+class Writing(Replacing):
+    output: str = option("", "Where to write the table.", required=True, metavar="PATH")
+    output_format: Literal["parquet", "orc", "csv", "tsv", "json", "table"] | None = option(
+        None, "Default: from the path's ending, or else parquet."
+    )
+    partition_by: list[str] | None = option(
+        None, "Write a folder for each value, and leave the other partitions alone.", metavar="COL"
+    )
+
+
+@declare
+class UsingModel(Common):
+    model: str = option("", "A model folder, or a registry.", required=True, metavar="DIR")
+    goal: str | None = option(None, "Choose the threshold for this goal instead; see train.")
+
+
+@declare
+class NamingOutputs:
+    probability_col: str = option("probability", "The name of that output.", metavar="COL")
+    prediction_col: str = option("prediction", "The name of that output.", metavar="COL")
+
+
+@declare
+class Reporting(Replacing):
+    report: str | None = option(None, "Also write an offline page of charts.", metavar="FILE.html")
+
+
+@declare
+class Labelled:
+    label: str = option("", "The column to predict.", required=True, metavar="COL")
+
+
+@declare
+class Train(TrainOptions, Reporting, Reading, Labelled):
+    """Train a model, and judge it on held-out rows."""
+
+    model: str = option("", "The folder to save the model in.", required=True, metavar="DIR")
+    validation: str | None = option(None, "A table to validate on.", metavar="PATH")
+    dry_run: bool = option(False, "Show the features and the plan, and stop.")
+
+
+@declare
+class Predict(NamingOutputs, Writing, UsingModel, Reading):
+    """Add a probability and a prediction to every row."""
+
+    keep: list[str] | None = option(None, "Input columns to write. Default: all.", metavar="COL")
+    explain: int | None = option(
+        None, "Add each row's K largest contributions, as `reasons`.", at_least=1, metavar="K"
+    )
+    model_id_col: str | None = option(None, "Add the model's id as this column.", metavar="COL")
+    max_drift: float | None = option(
+        None, "Fail, and publish nothing, past this drift from training.", at_least=0, at_most=1
+    )
+
+
+@declare
+class Evaluate(Reporting, UsingModel, Reading):
+    """Judge a model, or a column of scores, on labelled rows."""
+
+    model: str = option("", "A model folder, or a registry.", metavar="DIR")
+    score_col: str | None = option(None, "Judge these scores too, on the same rows.", metavar="COL")
+    label: str | None = option(None, "The true class. Default: the model's label.", metavar="COL")
+    positive: list[Label] | None = option(None, "As in train, without a model.", metavar="VALUE")
+    weight_col: str | None = option(
+        None, "Column of row weights. Default: the model's, if the input has it.", metavar="COL"
+    )
+    by: str | None = option(None, "Split the figures by this column, or its month.", metavar="COL")
+    top: list[float] | None = option(
+        None, "Rows, or shares below 1, to judge at the top. Default: 100 0.01 0.05.", metavar="K"
+    )
+
+
+@declare
+class Resample(ResampleOptions, Writing, Reading, Labelled):
+    """Write the table cleaned or balanced, for a model of your own."""
+
+    method: Literal["oss", "tomek", "cnn", "smote", "random-over", "random-under"] = option(
+        "oss", "The sampler."
+    )
+
+
+@declare
+class Inspect(UsingModel):
+    """Show what a model is and how it was trained."""
+
+
+@declare
+class Export(NamingOutputs, Replacing, UsingModel):
+    """Write a model as ONNX, with its encoding, calibration and threshold."""
+
+    output: str = option("", "The file to write.", required=True, metavar="FILE.onnx")
+
+
+@declare
+class Retune(Replacing, UsingModel):
+    """Save a model with the threshold for another goal, without retraining."""
+
+    goal: str = option("", "The new goal; see train.", required=True)
+    output: str = option("", "The folder to save it in.", required=True, metavar="DIR")
+
+
+@declare
+class Registered(Common):
+    registry: str = option("", "The folder of versions.", required=True, metavar="DIR")
+
+
+@declare
+class Promote(Registered, Reading):
+    """Make a model current, if it passes a floor and is no worse than the current one."""
+
+    model: str = option("", "The candidate's folder.", required=True, metavar="DIR")
+    as_of: str = option("", "The date that the candidate stands for.", required=True, metavar="DATE")
+    floor: float = option(0.0, "The least average precision on the input.", at_least=0, at_most=1)
+
+
+@declare
+class Rollback(Registered):
+    """Withdraw the current model, so that the one before it is current again."""
+
+
+COMMANDS: dict[str, type[Common]] = {
+    kind.__name__.lower(): kind
+    for kind in (Train, Predict, Evaluate, Resample, Inspect, Export, Retune, Promote, Rollback)
+}

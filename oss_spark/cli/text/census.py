@@ -1,0 +1,125 @@
+"""One pass over a table's text, on the executors: which readings fit each column, and any faults."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oss_spark.cli.text.layout import Layout, tidy
+from oss_spark.cli.text.readings import READINGS, as_plain_numbers, present
+from oss_spark.core.shipping import Batches
+
+FILE, MALFORMED = "\x1ffile", "\x1fmalformed"
+MANY_VALUES = 13  # a column with fewer may well be a category whose levels look like numbers
+_MOST_SPELLINGS = 2000
+_CODE = r"^(0\d+|\d{19,})$"  # as a number, it would lose digits
+
+
+@dataclass
+class ColumnCensus:
+    n_values: int = 0
+    fits: Counter[str] = field(default_factory=Counter)
+    misfits: dict[str, tuple[str, str]] = field(default_factory=dict)  # by reading: a file, a value
+    spellings: Counter[str] = field(default_factory=Counter)  # all of the label's; some of others'
+    has_codes: bool = False
+
+    @classmethod
+    def of(cls, values: pa.Array, files: pa.Array, missing: list[str], limit: int) -> "ColumnCensus":
+        if limit == MANY_VALUES and values.null_count < len(values) and (census := cls._of_plain_numbers(values)):
+            return census
+        texts, counts = pc.value_counts(values).flatten()
+        tidied = present(texts, missing)
+        texts, tidied, counts = (a.filter(tidied.is_valid()) for a in (texts, tidied, counts))
+        counts = np.asarray(counts)
+        census = cls(int(counts.sum()), has_codes=_any(tidied, _CODE))
+        for text, count in zip(tidied[:limit].to_pylist(), counts.tolist(), strict=False):
+            census.spellings[text] += count
+        for reading, convert in READINGS.items():
+            fits = np.asarray(convert(tidied).is_valid())
+            census.fits[reading] = int(counts[fits].sum())
+            if not fits.all():
+                row = pc.index(values, texts[fits.argmin()]).as_py()
+                census.misfits[reading] = files[row].as_py(), tidied[fits.argmin()].as_py()
+        return census
+
+    @classmethod
+    def _of_plain_numbers(cls, values: pa.Array) -> "ColumnCensus | None":
+        """A shortcut for varied numbers, at least one of which only a decimal point explains."""
+        head = values[:64].drop_null().unique()
+        if len(head) < MANY_VALUES or not _any(head, r"\.\d{4}") or as_plain_numbers(values) is None:
+            return None
+        n_values = len(values) - values.null_count
+        return cls(n_values, Counter(point=n_values), {}, Counter(head[:MANY_VALUES].to_pylist()))
+
+    def merge(self, other: "ColumnCensus") -> "ColumnCensus":
+        spellings = self.spellings + other.spellings if len(self.spellings) < _MOST_SPELLINGS else self.spellings
+        return ColumnCensus(
+            self.n_values + other.n_values, self.fits + other.fits, other.misfits | self.misfits,
+            spellings, self.has_codes or other.has_codes,
+        )  # fmt: skip
+
+
+@dataclass
+class Census:
+    columns: dict[str, ColumnCensus]
+    files: set[str] = field(default_factory=set)
+    headed: set[str] = field(default_factory=set)  # files that hold the header
+    malformed: set[str] = field(default_factory=set)
+    garbled: set[str] = field(default_factory=set)  # files in which bytes may not have decoded
+    n_rows: int = 0
+
+    def merge(self, other: "Census") -> "Census":
+        return Census(
+            {name: own.merge(other.columns[name]) for name, own in self.columns.items()},
+            self.files | other.files, self.headed | other.headed, self.malformed | other.malformed,
+            self.garbled | other.garbled, self.n_rows + other.n_rows,
+        )  # fmt: skip
+
+
+def take_census(
+    names: list[str], label: str | None, layout: Layout | None, missing: list[str], batches: Batches
+) -> Census:
+    total = Census({name: ColumnCensus() for name in names})
+    for whole in batches:
+        batch, is_header = data_rows(whole, layout)
+        files, columns, garbled = batch.column(FILE), {}, set()
+        for name in names:
+            values, limit = batch.column(name), _MOST_SPELLINGS if name == label else MANY_VALUES
+            column = columns[name] = ColumnCensus.of(values, files, missing, limit)
+            if column.fits["point"] < column.n_values:
+                garbled |= _distinct(files, pc.match_substring(values, "\ufffd"))
+        malformed = _distinct(files, batch.column(MALFORMED)) if layout else set()
+        seen = _distinct(files, files.is_valid()), _distinct(whole.column(FILE), is_header)
+        total = total.merge(Census(columns, *seen, malformed, garbled, batch.num_rows))
+    return total
+
+
+def data_rows(batch: pa.RecordBatch, layout: Layout | None) -> tuple[pa.RecordBatch, Any]:
+    """The batch without empty rows, titles and headers; and which of its rows were headers."""
+    is_header, is_data = np.zeros(batch.num_rows, bool), np.ones(batch.num_rows, bool)
+    if layout is None:
+        return batch, is_header
+    width = len(layout.names)
+    skipped = [(cells + [""] * width)[:width] for cells in [[], *layout.titles, layout.header or []]]
+    rows = np.arange(batch.num_rows)
+    for place in range(width):  # narrows down, within a few columns, to the rows worth comparing
+        cells = pc.utf8_trim(batch.column(place).take(rows).fill_null(""), ' \t\r\n\u00a0\ufeff"')
+        rows = rows[np.asarray(pc.is_in(cells, pa.array([own[place].strip('"') for own in skipped])))]
+        if not len(rows):
+            return batch, is_header
+    for row in rows:
+        cells = [tidy(column[row].as_py()).strip('"') for column in batch.columns[:width]]
+        matches = [cells == [cell.strip('"') for cell in own] for own in skipped]
+        is_header[row], is_data[row] = matches[-1] and any(cells), not any(matches)
+    return batch.filter(is_data), is_header
+
+
+def _any(values: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(values, pattern)).as_py())
+
+
+def _distinct(files: pa.Array, chosen: Any) -> set[str]:
+    return set(files.filter(chosen).unique().to_pylist())
