@@ -1,6 +1,7 @@
 """The entry point. Exit status: 0 done, 2 the user can fix it, 1 anything else."""
 
 import json
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -35,4 +36,5 @@ def main(arguments: Sequence[str]) -> int:
 
 def run(*leading: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs every broken connection there
     sys.exit(main([*leading, *sys.argv[1:]]))

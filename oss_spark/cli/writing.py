@@ -22,7 +22,13 @@ from pyspark.sql.types import AtomicType, BinaryType, DataType, NullType, String
 from oss_spark.cli.catalog import publishing_table
 from oss_spark.cli.declarations import Writing
 from oss_spark.cli.paths import data_files, for_spark, is_hidden, locate
-from oss_spark.cli.publishing import publishing, put_in_place, require_apart, require_writable, staging
+from oss_spark.cli.publishing import (
+    publishing,
+    put_in_place,
+    require_apart,
+    require_writable,
+    staging,
+)
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame
 

@@ -8,10 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.columns import describe
-from oss_spark.core.intake import IS_MINORITY, Intake, Survey, needed_columns, read_flags, read_weights
+from oss_spark.core.intake import (
+    IS_MINORITY,
+    Intake,
+    Survey,
+    needed_columns,
+    read_flags,
+    read_weights,
+)
 from oss_spark.core.labels import Classes
 from oss_spark.core.model import Model
-from oss_spark.core.rows import Rows
 from oss_spark.core.tables import Table
 from oss_spark.core.task import Member, run_task
 from oss_spark.core.threads import count_threads, map_on_threads, single_threaded_blas

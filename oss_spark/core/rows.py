@@ -8,7 +8,6 @@ import numpy as np
 from oss_spark.core.hashing import find_distinct, minority_of
 from oss_spark.core.jit import Array
 
-
 # A row's tag says whether it is held out for being late, and where its group is on the circle.
 LATE = np.uint16(1 << 15)
 GROUP_STEPS = 1 << 15

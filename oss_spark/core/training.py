@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import pyarrow as pa
 from oss_spark.core.binning import transposed
 from oss_spark.core.calibration import Calibration
 from oss_spark.core.decoding import Decoder
-from oss_spark.core.distance import Metric
 from oss_spark.core.encoding import Encoding
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.goals import Decision
@@ -28,7 +26,7 @@ from oss_spark.core.signals import bin_shares, giveaways
 from oss_spark.core.smote import shortage
 from oss_spark.core.task import Brief, Member
 from oss_spark.core.trend import as_trees
-from oss_spark.errors import InputError, listing
+from oss_spark.errors import listing
 from oss_spark.options import TrainOptions
 
 _IDLE_MB, _BYTES_PER_ROW = 250, 120  # a Python worker with its libraries; a row apart from its bins

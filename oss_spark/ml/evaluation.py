@@ -6,25 +6,18 @@ rows at each such score, and between each and the next.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyspark.ml.evaluation import Evaluator
-from pyspark.ml.functions import vector_to_array
-from pyspark.ml.param import Param, Params, TypeConverters
-from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol
-from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from oss_spark.core.calibration import sigmoid
 from oss_spark.core.labels import Classes, find_value, unlabelled_note
-from oss_spark.core.metrics import Tally, cells_between, summarise
+from oss_spark.core.metrics import Tally, cells_between
 from oss_spark.errors import InputError, listing, require_columns
 from oss_spark.ml.frames import Frame, plain_errors
 from oss_spark.ml.intake import count_values, label_values
-from oss_spark.ml.params import Keywords
 
 MAX_CUTS = 200_000  # past this many distinct positive scores, a random subset serves
 MAX_SEGMENTS = 200

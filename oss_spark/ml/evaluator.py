@@ -1,26 +1,19 @@
 """A pyspark.ml Evaluator for the figures that suit a rare class."""
 
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasWeightCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from oss_spark.core.calibration import sigmoid
-from oss_spark.core.labels import Classes, find_value
-from oss_spark.core.metrics import Tally, cells_between, summarise
-from oss_spark.errors import InputError, listing, require_columns
+from oss_spark.core.metrics import summarise
+from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.evaluation import tally_scores
-from oss_spark.ml.frames import Frame, plain_errors
-from oss_spark.ml.intake import count_values, label_values
+from oss_spark.ml.frames import Frame
 from oss_spark.ml.params import Keywords
 
 

@@ -13,6 +13,16 @@ from oss_spark.options import TableOptions, checked, to_plain, unknown_options
 ALIASES = {"weightCol": "weight_col", "validationIndicatorCol": "validation_col"}
 
 
+def _accessors(name: str) -> dict[str, Any]:
+    def get(self: Params) -> Any:
+        return self.getOrDefault(name)
+
+    def set_(self: "Keywords", value: Any) -> "Keywords":
+        return self.setParams(**{name: value})
+
+    return {"get": get, "set": set_}
+
+
 class Keywords(Params):
     """Checked keywords, and a getter and a setter in Spark's style for every Param."""
 
@@ -54,13 +64,3 @@ class OptionParams(Keywords, HasFeaturesCol, HasLabelCol):
         if values["features"] is None and (self.isSet("featuresCol") or (vector in columns and not values["exclude"])):
             values["features"] = [vector]
         return checked(self.declared, values)
-
-
-def _accessors(name: str) -> dict[str, Any]:
-    def get(self: Params) -> Any:
-        return self.getOrDefault(name)
-
-    def set_(self: Keywords, value: Any) -> Keywords:
-        return self.setParams(**{name: value})
-
-    return {"get": get, "set": set_}

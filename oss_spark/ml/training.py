@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Callable
-from oss_spark.core.labels import Classes
 from functools import partial
 
+from oss_spark.core.labels import Classes
 from oss_spark.core.model import Model
 from oss_spark.core.shipping import PACKED, route_rows, run_tasks
 from oss_spark.core.training import Training

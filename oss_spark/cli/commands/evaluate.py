@@ -1,6 +1,5 @@
 import logging
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import Column

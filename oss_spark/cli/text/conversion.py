@@ -53,9 +53,7 @@ class Conversion:
             if name == needs.label:  # its values come back as they were typed
                 allowed = list(NUMBERS)
             fits = [reading for reading in fitting[name] if reading in allowed]
-            if kind == "text" or (kind is None and column.has_codes and fits[:1] != ["point"]):
-                readings[name] = TEXT
-            elif kind is None and column.has_codes and column.fits["integer"] > column.n_values / 2:
+            if kind == "text" or (kind is None and column.has_codes and fits[:1] != ["point"]) or (kind is None and column.has_codes and column.fits["integer"] > column.n_values / 2):
                 readings[name] = TEXT
             elif fits:
                 readings[name] = _settled(name, fits, habits, needs.uses(name), column)

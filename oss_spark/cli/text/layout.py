@@ -165,7 +165,7 @@ def _is_title(cells: list[str], width: int, wanted: Collection[str]) -> bool:
     if any(cell in wanted for cell in cells) and len(cells) == width:
         return False
     filled = sum(map(bool, cells))
-    return width > 1 and (filled == 1 or filled < width / 2 or cells[0].startswith("#") and len(cells) != width)
+    return width > 1 and (filled == 1 or filled < width / 2 or (cells[0].startswith("#") and len(cells) != width))
 
 
 def _is_header(first: list[str], rest: list[list[str]], wanted: Collection[str]) -> bool:

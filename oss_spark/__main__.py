@@ -1,0 +1,3 @@
+from oss_spark.cli.main import run
+
+run()

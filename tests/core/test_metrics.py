@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from oss_spark import InputError
+from oss_spark.core.assessment import assess, in_top
+from oss_spark.core.goals import decide
+from oss_spark.core.metrics import Tally, summarise
+
+
+def scored(seed, n_rows=500):
+    rng = np.random.default_rng(seed)
+    scores = rng.beta(1, 5, n_rows).round(2)
+    y, weights = rng.random(n_rows) < scores, rng.choice([1.0, 10.0], n_rows)
+    return scores, y, weights, Tally.of(scores, weights * y, weights * ~y)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_figures_equal_scikit_learns_with_ties_and_weights(seed):
+    scores, y, weights, tally = scored(seed)
+    found = summarise(tally, 0.3)
+    for name, function, predicted in [
+        ("average_precision", metrics.average_precision_score, scores),
+        ("roc_auc", metrics.roc_auc_score, scores),
+        ("brier", metrics.brier_score_loss, scores),
+        ("precision", metrics.precision_score, scores >= 0.3),
+        ("recall", metrics.recall_score, scores >= 0.3),
+        ("f1", metrics.f1_score, scores >= 0.3),
+    ]:
+        assert found[name] == pytest.approx(function(y, predicted, sample_weight=weights))
+
+
+@pytest.mark.parametrize(
+    ("goal", "worth"),
+    [
+        ("f2", lambda p, r, s, flagged: 5 * p * r / (4 * p + r + 1e-12)),
+        ("g-mean", lambda p, r, s, flagged: r * s),
+        ("precision=0.4", lambda p, r, s, flagged: r * (p >= 0.4)),
+        ("recall=0.8", lambda p, r, s, flagged: s * (r >= 0.8)),
+        ("top=0.1", lambda p, r, s, flagged: -abs(flagged - 0.1)),
+    ],
+)
+def test_a_goal_gets_the_best_threshold(goal, worth):
+    scores, y, weights, tally = scored(0)
+
+    def judge(threshold):
+        found = summarise(tally, threshold)
+        flagged = np.average(scores >= threshold, weights=weights)
+        return worth(found["precision"], found["recall"], found["specificity"], flagged)
+
+    assert judge(decide(goal, tally, 0.5).threshold) == pytest.approx(max(map(judge, scores)))
+
+
+def test_costs_floors_and_typos():
+    tally = Tally(np.array([0.1, 0.9]), np.array([1.0, 3.0]), np.array([9.0, 1.0]))
+    assert decide("cost=1:19", tally, 0.5).threshold == 0.05
+    assert "0.750" in decide("precision=0.9", tally, 0.5).shortfall
+    with pytest.raises(InputError, match="must look like"):
+        decide("precision=90", tally, 0.5)
+
+
+def test_rows_that_tie_at_the_top_count_in_proportion():
+    tally = Tally(np.array([0.1, 0.5, 0.9]), np.array([1.0, 2.0, 1.0]), np.array([14.0, 2.0, 0.0]))
+    assert in_top(tally, 3) == pytest.approx({"k": 3, "precision": 2 / 3, "recall": 0.5, "lift": 10 / 3})
+
+
+def test_intervals_are_as_wide_as_the_spread_between_samples():
+    tallies = [Tally.of(s, y * 1.0, ~y * 1.0) for s, y, _, _ in map(scored, range(200))]
+    spread = np.std([summarise(tally, None)["roc_auc"] for tally in tallies])
+    low, high = assess(tallies[0], (1, 1), None, [])["intervals"]["roc_auc"]
+    assert (high - low) / 3.92 == pytest.approx(spread, rel=0.3)

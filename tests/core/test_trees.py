@@ -1,0 +1,111 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import reference
+from oss_spark.core.binning import bin_numbers, find_edges, search_table, transposed
+from oss_spark.core.boosting import boost
+from oss_spark.core.ensemble import Ensemble
+from oss_spark.core.growing import grow_tree
+from oss_spark.core.hashing import find_distinct
+from oss_spark.core.jit import frozen
+from oss_spark.core.rows import Rows
+from oss_spark.core.settings import settle
+from oss_spark.options import TrainOptions
+
+
+def random_trees(rng, n_trees, depth, n_features):
+    trees = Ensemble.blank(n_trees, depth)
+    trees.features[:] = rng.integers(n_features, size=trees.features.shape)
+    cuts = np.arange(256) > rng.integers(256, size=(n_trees, depth, 1))
+    subsets = rng.random(trees.sides.shape) < 0.5
+    trees.sides[:] = np.where(rng.random((n_trees, depth, 1)) < 0.5, cuts, subsets)
+    trees.sides[..., 0] = rng.integers(2, size=(n_trees, depth))
+    trees.votes[:] = rng.normal(size=trees.votes.shape)
+    return trees
+
+
+@pytest.mark.parametrize(("n_rows", "depth"), [(1, 1), (33, 8), (2500, 4)])
+def test_scores_equal_a_walk_down_each_tree(n_rows, depth):
+    rng = np.random.default_rng(n_rows)
+    trees, bins = random_trees(rng, 7, depth, 5), rng.integers(256, size=(n_rows, 5), dtype=np.uint8)
+    expected = reference.margins(trees, bins)
+    assert trees.margins(transposed(bins)) == pytest.approx(expected, abs=1e-5)
+    assert trees.margin(bins[0]) == trees.margins(transposed(bins))[0]
+
+
+def test_the_merge_is_one_sum_of_all_trees():
+    rng = np.random.default_rng(0)
+    members = [random_trees(rng, n_trees, 3, 4) for n_trees in (1, 5, 2)]
+    bins = rng.integers(256, size=(50, 4), dtype=np.uint8)
+    expected = sum(reference.margins(member, bins) for member in members) / 3
+    assert Ensemble.join(members, 1 / 3).margins(transposed(bins)) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("has_categories", [False, True])
+def test_each_level_asks_the_best_question(seed, has_categories):
+    rng = np.random.default_rng(seed)
+    # A category's levels are ordered once for a tree, which is exact only at its root.
+    depth, is_category = (1, np.arange(4) < 3) if has_categories else (4, np.zeros(4, bool))
+    bins = rng.integers(7, size=(300, 4), dtype=np.uint8)
+    gradients, curvatures = rng.normal(size=300), rng.random(300) + 0.5
+    tree, rows = Ensemble.blank(1, depth), np.arange(300, dtype=np.uint32)
+    features, sides = tree.features[0], tree.sides[0]
+    grow_tree(
+        bins, rows, gradients, curvatures, np.arange(4, dtype=np.int32), is_category,
+        rng.random(5), 0.01, features, sides, np.zeros(4),
+    )  # fmt: skip
+    for level in range(depth):
+        before, after = (reference.leaves(features[:n], sides[:n], bins) for n in (level, level + 1))
+        best = reference.best_level(bins, before, gradients, curvatures, 0.01, is_category)
+        assert reference.tree_score(after, gradients, curvatures, 0.01) == pytest.approx(best, rel=1e-3)
+
+
+def boosted(bins, y, weights, **changes):
+    settings = replace(settle(TrainOptions(n_rounds=12, max_depth=2, learning_rate=0.5), 50), **changes)
+    rows = Rows.of(bins, y.astype(np.uint64), weights, np.zeros(len(y), np.uint16))
+    copies, n_features = weights[y == 0].sum() / weights[y == 1].sum(), bins.shape[1]
+    stages = boost(rows, copies, np.zeros(n_features, bool), settings, np.random.default_rng(0), np.zeros(n_features))
+    return Ensemble.join(list(stages)), settings
+
+
+@pytest.mark.parametrize("algorithm", ["discrete", "gentle", "logistic"])
+def test_votes_and_weights_follow_adaboost(algorithm):
+    rng = np.random.default_rng(1)
+    y = (np.arange(400) >= 340).astype(int)
+    bins = (rng.integers(1, 9, size=(400, 3)) + y[:, None]).astype(np.uint8)
+    weights = rng.integers(1, 4, 400).astype(float)
+    weights /= weights[y == 1].mean()
+    trees, settings = boosted(bins, y, weights, algorithm=algorithm)
+    expected = reference.adaboost_votes(trees, bins, y, weights, algorithm, 0.5, settings.smoothing)
+    assert len(trees) == 12
+    assert trees.votes == pytest.approx(expected, abs=2e-4)
+
+
+def test_discrete_boosting_stops_at_no_error_and_at_chance():
+    xor = np.array([[1, 1], [2, 2], [1, 2], [2, 1]], np.uint8).repeat(10, axis=0)
+    y = np.repeat([0, 1], 20)
+    stumps, _ = boosted(xor, y, np.ones(40), algorithm="discrete", max_depth=1, sample_rows=None)
+    perfect, _ = boosted(np.column_stack([xor, y + 1]).astype(np.uint8), y, np.ones(40), algorithm="discrete")
+    assert (len(stumps), len(perfect)) == (0, 1)
+    assert np.isfinite(perfect.votes).all()
+
+
+def test_bins_equal_a_plain_search():
+    rng = np.random.default_rng(0)
+    values = np.append(rng.normal(size=2000).round(2), [np.inf, -np.inf, np.nan, 0.0, -0.0])
+    edges = find_edges(np.sort(values[:1000]), np.sort(values[1000:]))
+    values = np.append(values, edges)
+    bins = np.empty((1, len(values)), np.uint8)
+    bin_numbers(frozen(values[:, None], np.float64), search_table([edges]), bins)
+    assert bins[0].tolist() == np.where(np.isnan(values), 0, edges.searchsorted(values, "right") + 1).tolist()
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 1000])
+def test_distinct_keys_equal_numpys(n_rows):
+    rng = np.random.default_rng(0)
+    keys = rng.choice(rng.integers(2**64, size=300, dtype=np.uint64), n_rows)
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    assert [part.tolist() for part in find_distinct(keys)] == [first.tolist(), places.tolist()]

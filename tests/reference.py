@@ -1,0 +1,93 @@
+"""Slow, obvious twins of the kernels."""
+
+import numpy as np
+import pandas as pd
+
+
+def distances(table, scale=False):
+    """Squared: Euclidean over numbers, plus 1 for each level that differs."""
+    total = np.zeros((len(table), len(table)))
+    for _, column in pd.DataFrame(table).items():
+        if column.dtype == object:
+            codes = pd.factorize(column)[0]
+            total += codes[:, None] != codes
+        else:
+            values = column.to_numpy(float)
+            total += ((values[:, None] - values) / (values.std() if scale else 1)) ** 2
+    return total
+
+
+def condense(d, y, order, rule):
+    """The rows of C. ``order`` lists the majority, starting with x0."""
+    minority, kept = np.flatnonzero(y), [order[0]]
+    for row in order[1:]:
+        rivals = kept if rule == "sequential" else kept[:1]
+        if not d[row, rivals].min() < d[row, minority].min():
+            kept.append(row)
+    return sorted([*minority, *kept])
+
+
+def without_links(d, y, rows):
+    def is_link(a, b):
+        others = [z for z in rows if z not in (a, b)]
+        return not ((d[a, others] < d[a, b]) | (d[b, others] < d[a, b])).any()
+
+    minority = [row for row in rows if y[row]]
+    return [a for a in rows if y[a] or not any(is_link(a, b) for b in minority)]
+
+
+def select(d, y, order, method, rule):
+    rows = list(range(len(y))) if method == "tomek" else condense(d, y, order, rule)
+    return rows if method == "cnn" else without_links(d, y, rows)
+
+
+def leaves(features, sides, bins):
+    """``bins`` is (rows, features)."""
+    return np.array([sum(int(side[row[f]]) << level for level, (f, side) in enumerate(zip(features, sides, strict=True))) for row in bins])
+
+
+def margins(trees, bins):
+    votes = [trees.votes[t][leaves(trees.features[t], trees.sides[t], bins)] for t in range(len(trees))]
+    return np.sum(votes, axis=0, dtype=float)
+
+
+def tree_score(leaf_of, gradients, curvatures, smoothing):
+    return sum(
+        gradients[leaf_of == leaf].sum() ** 2 / (curvatures[leaf_of == leaf].sum() + smoothing)
+        for leaf in np.unique(leaf_of)
+    )
+
+
+def best_level(bins, leaf_of, gradients, curvatures, smoothing, is_category):
+    """The best score that one more question gives, trying every cut or subset."""
+    best = 0
+    for column, category in zip(bins.T, is_category, strict=True):
+        values = np.unique(column)
+        if category:
+            splits = [np.isin(column, values[np.array(chosen, bool)]) for chosen in np.ndindex(*[2] * len(values))]
+        else:  # missing values, in bin 0, may go either way
+            splits = [(column > cut) | (missing & (column == 0)) for cut in values for missing in (False, True)]
+        best = max(best, *(tree_score(2 * leaf_of + s, gradients, curvatures, smoothing) for s in splits))
+    return best
+
+
+def adaboost_votes(trees, bins, y, weights, algorithm, rate, smoothing):
+    """The vote that each tree's leaves should get, as log-odds, given the trees' questions."""
+    signs, balance = 2.0 * y - 1, np.log(weights[y == 0].sum() / weights[y == 1].sum())
+    log_odds, votes = np.full(len(y), -balance), []
+    for features, sides in zip(trees.features, trees.sides, strict=True):
+        leaf_of = leaves(features, sides, bins)
+        if algorithm == "logistic":
+            wrong = 1 / (1 + np.exp(signs * log_odds))
+            w, curvature = weights * wrong, weights * wrong * (1 - wrong)
+        else:
+            w = curvature = weights * np.exp(-signs * log_odds / 2)
+        plus, minus, h = (np.bincount(leaf_of, a, trees.votes.shape[1]) for a in (w * y, w * (1 - y), curvature))
+        if algorithm == "discrete":
+            error = np.minimum(plus, minus).sum() / w.sum()
+            vote = np.where(plus > minus, 1, -1) * rate * np.log((1 - error) / error)
+        else:
+            vote = rate * np.clip((plus - minus) / (h + smoothing), -3, 3) * (2 if algorithm == "gentle" else 1)
+        log_odds += vote[leaf_of]
+        votes.append(vote)
+    return np.array(votes)

@@ -1,0 +1,42 @@
+"""Made-up tables."""
+
+import numpy as np
+import pandas as pd
+
+
+def payments(n_rows, seed=0):
+    """Numbers, text, a Boolean, times and nulls, with about 6% fraud that each helps to find."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({
+        "amount": rng.lognormal(4, 1.5, n_rows).round(2),
+        "age": rng.integers(18, 90, n_rows),
+        "risk": rng.normal(size=n_rows).round(5),
+        "channel": rng.choice(["web", "shop", "phone", "café"], n_rows),
+        "abroad": rng.random(n_rows) < 0.2,
+        "at": pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(rng.integers(0, 120 * 86400, n_rows), "s"),
+    })  # fmt: skip
+    log_odds = -5.5 + 2 * table["risk"] + 1.5 * (table["channel"] == "web") + 1.5 * table["abroad"]
+    log_odds += 1.5 * (table["at"].dt.hour < 5)
+    table.loc[rng.random(n_rows) < 0.05, "amount"] = np.nan
+    table.loc[rng.random(n_rows) < 0.05, "channel"] = None
+    return table.assign(fraud=(rng.random(n_rows) < 1 / (1 + np.exp(-log_odds))).astype(int))
+
+
+def blobs(n_rows, n_columns, share=0.1, seed=0):
+    """Two overlapping classes with no ties."""
+    rng = np.random.default_rng(seed)
+    y = (np.arange(n_rows) < share * n_rows).astype(int)
+    rng.shuffle(y)
+    return rng.normal(size=(n_rows, n_columns)) + 1.5 * y[:, None] / np.sqrt(n_columns), y
+
+
+def grid(n_rows, seed):
+    """Few distinct values, so ties, twins and clashes abound. It has text and nulls too."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(2, 12)
+    table = pd.DataFrame({
+        "a": rng.integers(size, size=n_rows).astype(float),
+        "b": rng.integers(size, size=n_rows),
+        "c": rng.choice(np.array(["x", "y", "z", None], object), n_rows),
+    })  # fmt: skip
+    return table, (np.arange(n_rows) % 5 == 0).astype(int)

@@ -1,0 +1,53 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+
+from oss_spark.onnx import NULL_TEXT, to_onnx
+from oss_spark.sklearn import AdaBoostBalanceClassifier
+from samples import blobs
+
+
+def run(model, inputs):
+    graph = to_onnx(model)
+    onnx.checker.check_model(onnx.load_from_string(graph), full_check=True)
+    return onnxruntime.InferenceSession(graph).run(["probability", "prediction"], inputs)
+
+
+def assert_agrees(model, rows):
+    """Also with nulls, unseen levels and values that sit exactly on a split."""
+    rng, rows, inputs = np.random.default_rng(0), rows[:3000].copy(), {}
+    for column, span in model.encoding.spans:
+        values, edges = rows[column.name], model.encoding.edges[span.start]
+        if column.kind == "time":
+            values += pd.to_timedelta(rng.integers(-40_000, 40_000, len(rows)), "D")
+        else:
+            odd = "unseen" if column.kind == "text" else rng.choice([*edges, np.inf, -np.inf], len(rows))
+            values = values.astype(object if column.kind == "text" else float).mask(rng.random(len(rows)) < 0.3, odd)
+        rows[column.name] = values = values.mask(rng.random(len(rows)) < 0.05)
+        if column.kind == "time":
+            values = (values - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+        inputs[column.name] = (values.fillna(NULL_TEXT) if column.kind == "text" else values).to_numpy()
+    chances, predictions = run(model, inputs)
+    assert chances == pytest.approx(model.probability(rows), abs=1e-6)
+    assert (predictions == model.predict(rows)).all()
+
+
+def test_every_kind_of_column(fitted, table):
+    assert_agrees(fitted.model_, table)
+
+
+@pytest.mark.parametrize("name", ["large/flights-cancelled", "real/hypothyroid"])
+def test_public_tables(data, name):
+    rows = pd.read_parquet(data / f"{name}.parquet")
+    assert_agrees(AdaBoostBalanceClassifier().fit(rows, rows["label"]).model_, rows)
+
+
+@pytest.mark.parametrize("labels", [("ok", "fault"), (False, True)])
+def test_a_vector_and_other_labels(labels):
+    X, y = blobs(500, 4)
+    model = AdaBoostBalanceClassifier().fit(X, np.array(labels)[y]).model_
+    chances, predictions = run(model, {"features": X})
+    assert chances == pytest.approx(model.probability(X), abs=1e-6)
+    assert predictions.tolist() == model.predict(X).tolist()
