@@ -24,19 +24,17 @@ _SMALLEST_ERROR = 1e-4  # stands in for an error of 0, to keep that tree's vote 
 
 def boost(
     rows: Rows, copies: float, is_category: Array, settings: Settings, rng: np.random.Generator,
-    gains: Array,
 ) -> Iterator[Ensemble]:
     """Yield a few trees at a time, so that the caller may stop.
 
     ``rows`` has the majority first. Each minority row starts out worth ``copies`` majority rows:
-    that is random oversampling, with nothing copied. ``gains`` adds up, by feature, what the
-    splits gain.
+    that is random oversampling, with nothing copied.
     """
     is_logistic = settings.algorithm == "logistic"
     log_odds_per_step = 1.0 if is_logistic else 2.0
     n_majority = len(rows) - int(np.count_nonzero(rows.is_minority))
     by_feature = transposed(rows.bins)
-    base = (rows.weights * (rows.counts.sum() / rows.weights.sum())).astype(np.float32)
+    base = rows.unit_weights.astype(np.float32)
     odds, weights = np.ones_like(base), np.empty_like(base)
     leaves = np.zeros(len(rows), np.uint8)
     state = base, odds, weights, n_majority, is_logistic
@@ -55,7 +53,7 @@ def boost(
             features, sides = trees.features[tree], trees.sides[tree]
             grow_tree(
                 rows.bins, sample, gradients, curvatures, candidates[tree], is_category,
-                phases[tree], smoothing, features, sides, gains,
+                phases[tree], smoothing, features, sides,
             )  # fmt: skip
             find_leaves(by_feature, features, sides, leaves)
             sums = _sum_by_leaf(*state, leaves, 1 << settings.max_depth)

@@ -65,7 +65,7 @@ def kind_of(name: str, stored: pa.DataType) -> Kind:
     types = pa.types
     if _is_number(stored) or types.is_null(stored):
         return "number"
-    if stored in (pa.string(), pa.large_string(), pa.string_view()) or types.is_dictionary(stored):
+    if stored in (pa.string(), pa.large_string()) or types.is_dictionary(stored):
         return "text"
     if types.is_date(stored) or types.is_timestamp(stored):
         return "time"

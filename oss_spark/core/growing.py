@@ -28,13 +28,11 @@ def grow_tree(
     smoothing: float,
     features: Array,
     sides: Array,
-    gains: Array,
 ) -> None:
     """Overwrite ``features[level]`` and ``sides[level, bin]`` (1 for right) with the best tree.
 
     ``bins`` is (rows, features); the tree sees ``rows`` of it and the ``candidates`` features.
-    ``phases``, in [0, 1) by candidate, shift the cuts between groups. What each split gains is
-    added to ``gains[feature]``.
+    ``phases``, in [0, 1) by candidate, shift the cuts between groups.
     """
     packed, scale = _pack(gradients, curvatures)
     penalty = max(smoothing * scale, 1.0)
@@ -67,9 +65,8 @@ def grow_tree(
     _accumulate(cells[0])
     leaves = np.zeros(len(rows), np.uint8)
     for level in range(depth):
-        view, cut, gain = _best_cut(cells[: 1 << level], penalty)
+        view, cut = _best_cut(cells[: 1 << level], penalty)
         features[level] = candidates[sources[view]]
-        gains[features[level]] += gain / scale
         for bin_ in range(N_BINS):
             sides[level, bin_] = groups[view, bin_] > cut
         if level + 1 < depth:
@@ -193,7 +190,7 @@ def _accumulate(leaf: Array) -> None:
 
 
 @kernel
-def _best_cut(cells: Array, penalty: float) -> tuple[int, int, float]:
+def _best_cut(cells: Array, penalty: float) -> tuple[int, int]:
     """The view and last left group that gain most over all leaves. The first wins a tie."""
     gains = np.zeros(cells[0].size, np.float32)
     ridge = np.float32(penalty)
@@ -211,7 +208,7 @@ def _best_cut(cells: Array, penalty: float) -> tuple[int, int, float]:
     for i in range(len(gains)):
         if gains[i] > gains[best]:
             best = i
-    return best // N_GROUPS, best % N_GROUPS, gains[best] - gains[N_GROUPS - 1]  # less no split
+    return best // N_GROUPS, best % N_GROUPS
 
 
 @kernel

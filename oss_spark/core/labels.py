@@ -25,15 +25,16 @@ class Classes:
         n_unlabelled = counts.get(None, 0)
         counts = {value: count for value, count in counts.items() if value is not None}
         if not counts:
-            raise InputError("The input has no labelled rows; give a table with both classes.")
+            raise InputError("The input has no labelled rows with a weight above zero; give rows of both classes.")
         if odd := [value for value in counts if not isinstance(value, Label)]:
             raise InputError(
                 f"The label holds values such as {odd[0]!r}; convert it to numbers, text or Booleans."
             )
-        if len(counts) > MAX_CLASSES:
+        has_fractions = any(isinstance(value, float) and value % 1 for value in counts)
+        if len(counts) > MAX_CLASSES or (has_fractions and len(counts) > 12 and not named):
             raise InputError(
-                f"The label has over {MAX_CLASSES:,} different values, like a continuous "
-                "measurement; name a column of classes instead."
+                f"The label has {min(len(counts), MAX_CLASSES):,} or more different values, like a "
+                "continuous measurement; name a column of classes instead."
             )
         values = sorted(counts)
         if len(values) == 1:
@@ -46,8 +47,8 @@ class Classes:
             positive = [min(reversed(values), key=counts.__getitem__)]
         else:
             raise InputError(
-                f"The label has {len(values)} classes, {describe_counts(counts)}; "
-                "name those of interest with the option positive (--positive)."
+                f"Only binary classification is supported, but the label has {len(values)} classes, "
+                f"{describe_counts(counts)}; name those of interest with --positive."
             )
         negative = [value for value in values if value not in positive]
         if not negative:

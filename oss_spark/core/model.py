@@ -29,7 +29,7 @@ class Model:
     decision: Decision
     held_out: Tally  # of probabilities, from tasks that had not seen the rows
     frequencies: Array  # (features, bins): the share of the training rows in each bin
-    importances: Array  # by feature: its share of what all splits gained
+    importances: Array  # by feature: its share of how far the features move the scores
     training: dict[str, Any]  # how it was trained
 
     @property

@@ -1,6 +1,7 @@
 """The saved model: one line of JSON and a Parquet table, laid out as Spark ML saves a model."""
 
 import json
+import math
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
@@ -21,6 +22,7 @@ from oss_spark.core.labels import Classes
 from oss_spark.core.metrics import Tally
 from oss_spark.core.model import Model
 from oss_spark.errors import InputError, first_line
+from oss_spark.options import Label
 
 FORMAT_VERSION = 1
 METADATA, TREES = "metadata", "trees"  # folders; the metadata is written last
@@ -164,13 +166,17 @@ def _check_bounds(model: Model) -> None:
     encoding, features = model.encoding, model.trees.features
     for column in encoding.columns:
         widths = {"number": 1, "text": 1, "time": 4, "vector": max(1, int(column.width))}
+        _check(isinstance(column.name, str), "a column has no name")
+        _check(all(isinstance(level, str) for level in encoding.levels.get(column.name, [])), "a level is not text")
         _check(column.width == widths[column.kind], "a column has the wrong width")
         _check(column.kind != "text" or len(encoding.levels[column.name]) <= MAX_LEVELS, "too many levels")
     _check(sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing")
     _check(all(e.ndim == 1 and len(e) <= MAX_EDGES for e in encoding.edges), "too many bins")
     _check(((features >= 0) & (features < len(encoding.edges))).all(), "a tree names no feature")
     _check(np.isfinite(model.trees.votes).all(), "a vote is not a number")
-    _check(np.isfinite(model.calibration(np.zeros(1))).all(), "its calibration is not a number")
+    constants = *vars(model.calibration).values(), model.threshold
+    _check(all(map(math.isfinite, constants)), "its calibration is not a number")
+    _check(all(isinstance(value, Label) for value in model.classes_.tolist()), "a class is not a value")
     _check(bool(model.summary and model.classes.outcomes), "its summary is missing")
 
 

@@ -35,6 +35,11 @@ class Rows:
     def is_minority(self) -> Array:
         return minority_of(self.keys)
 
+    @property
+    def unit_weights(self) -> Array:
+        """Scaled so that a minority row weighs 1 on average: the unit of every smoothing."""
+        return self.weights * (self.by_class(self.counts)[1] / self.by_class(self.weights)[1])
+
     def take(self, rows: Array) -> "Rows":
         return Rows(*(array.take(rows, axis=0) for array in vars(self).values()))
 

@@ -109,9 +109,11 @@ def _readable(name: str, values: Any) -> Any:
 
 def _to_arrow(values: Any) -> pa.Array:
     if isinstance(values, pa.ChunkedArray):
-        return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    if isinstance(values, pa.Array):
-        return values
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    if isinstance(values, pa.Array):  # Arrow cannot yet take rows from the views that Polars uses
+        if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
+            return pa.DictionaryArray.from_arrays(values.indices, _to_arrow(values.dictionary))
+        return values.cast(pa.large_string()) if values.type == pa.string_view() else values
     if not _is_matrix(values):
         return pa.array(np.ascontiguousarray(values))
     dense = values.toarray() if hasattr(values, "toarray") else values

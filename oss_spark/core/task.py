@@ -49,7 +49,6 @@ class Member:
     trees: Ensemble
     held_out: Tally  # of margins, with the minority as positives
     trend: Array  # (features, bins): a vote that the reduce turns into trees
-    gains: Array  # by feature
     account: Account
 
 
@@ -69,8 +68,7 @@ def run_task(brief: Brief, task: int, parts: Iterable[Rows]) -> Member:
 
 
 def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -> Member:
-    settings, gains = brief.settings, np.zeros(rows.bins.shape[1])
-    trend = np.zeros((len(gains), N_BINS))
+    settings, trend = brief.settings, np.zeros((rows.bins.shape[1], N_BINS))
     n_majority, n_minority = rows.by_class(rows.counts)
     account: Account = {
         "majority_rows": round(n_majority),
@@ -82,9 +80,9 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
         "added_by_oversampling": 0,
     }
     if not (n_majority and n_minority):
-        return Member(Ensemble.blank(0, settings.max_depth), _tally(held_out, None), trend, gains, account)
+        return Member(Ensemble.blank(0, settings.max_depth), _tally(held_out, None), trend, account)
 
-    if settings.trend_share and len(gains) <= MAX_FEATURES:
+    if settings.trend_share and len(trend) <= MAX_FEATURES:
         trend = settings.trend_share * fit_trend(rows, brief.decoder)
     method = _selection_for(rows, settings)
     if method != "none":
@@ -98,11 +96,11 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
             rows = _add_synthetic(rows, min(n_new, len(rows)), brief, rng)
         majority_weight, minority_weight = rows.by_class(rows.weights)
         copies = majority_weight / minority_weight
-    stages = boost(rows, copies, brief.decoder.metric.is_category, settings, rng, gains)
+    stages = boost(rows, copies, brief.decoder.metric.is_category, settings, rng)
     bins = transposed(held_out.bins)
     trees, margins = _while_it_helps(stages, held_out, bins, settings.stops_early)
     margins += as_trees(trend, settings.max_depth).margins(bins)
-    return Member(trees, _tally(held_out, margins), trend, gains, account)
+    return Member(trees, _tally(held_out, margins), trend, account)
 
 
 def _selection_for(rows: Rows, settings: Settings) -> str:

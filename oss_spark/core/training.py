@@ -22,7 +22,7 @@ from oss_spark.core.model import Model
 from oss_spark.core.plan import Plan
 from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
 from oss_spark.core.settings import settle
-from oss_spark.core.signals import bin_shares, giveaways
+from oss_spark.core.signals import bin_shares, giveaways, importances
 from oss_spark.core.smote import shortage
 from oss_spark.core.task import Brief, Member
 from oss_spark.core.trend import as_trees
@@ -57,7 +57,7 @@ class Training:
     binner: Binner
     brief: Brief
     shares: Array  # (class, feature, bin)
-    probe: Array  # the bins of some majority rows
+    probe: tuple[Array, Array]  # the bins of some rows of each class
     notes: list[str]
 
     @classmethod
@@ -81,7 +81,8 @@ class Training:
             notes += shortage(classes.n_minority)
         plan = Plan.make(sizes, len(bins), survey.profile.cells, intake.roles, settings)
         decoder = Decoder.learn(encoding, bins, sample, sizes, settings.scale)
-        probe = np.ascontiguousarray(bins[:, np.flatnonzero(~minority_of(sample.keys))[:2048]])
+        majority, minority = (np.flatnonzero(minority_of(sample.keys) == c)[:2048] for c in (False, True))
+        probe = bins.take(majority, axis=1), bins.take(minority, axis=1)
         binner = Binner(intake, encoding, survey.first_late_moment())
         return cls(classes, binner, Brief(settings, plan, decoder), shares, probe, notes)
 
@@ -121,7 +122,6 @@ class Training:
         n_rows = classes.n_positive + classes.n_negative
         n_scored = sum(int(member.account["held_out_rows"]) for member in members)
         calibration = Calibration.fit(margins, min(n_scored, n_rows), classes.n_positive / n_rows)
-        gains = np.sum([member.gains for member in members], axis=0)
         partitions = [member.account | {"trees": len(member.trees)} for member in members]
         totals = ("removed_by_cnn", "removed_by_tomek", "added_by_oversampling")
         training = source | {
@@ -135,11 +135,11 @@ class Training:
             "notes": notes,
         }
         held_out = Tally.of(calibration(margins.scores), margins.positives, margins.negatives)
-        calibration = calibration.for_mean_of([m.trees.margins(self.probe) for m in members if len(m.trees)])
+        calibration = calibration.for_mean_of([m.trees.margins(self.probe[0]) for m in members if len(m.trees)])
         frequencies = np.average(self.shares, 0, [classes.n_majority, classes.n_minority])
         model = Model(
             encoding, trees, calibration, classes, Decision("sign", 0.5), held_out,
-            frequencies.round(5), gains / (gains.sum() or 1), training,
+            frequencies.round(5), importances(trees, self.probe), training,
         )  # fmt: skip
         return model.with_goal(self.brief.settings.goal)
 

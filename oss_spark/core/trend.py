@@ -31,7 +31,7 @@ def fit_trend(rows: Rows, decoder: Decoder) -> Array:
     stride = -(-n_majority // _MAJORITY_ROWS)
     chosen = np.append(np.arange(0, n_majority, stride), np.arange(n_majority, len(rows)))
     labels = is_minority[chosen]
-    weights = rows.weights[chosen] * (rows.counts.sum() / rows.weights.sum())
+    weights = rows.unit_weights[chosen]
     design = np.ones((len(chosen), len(scores) + 1))
     design[:, :-1] = scores.take(rows.bins[chosen] + N_BINS * np.arange(len(scores)))
     ridge = np.append(np.full(len(scores), _RIDGE), 1e-6)

@@ -80,7 +80,7 @@ class AdaBoostBalanceModel(_ClassifierParams, Model, MLReadable["AdaBoostBalance
 
     @property
     def featureImportances(self) -> DenseVector:
-        """Each feature's share of what all splits gained."""
+        """Each feature's share of how far the features move the scores."""
         return DenseVector(self._trained.importances)
 
     def getThreshold(self) -> float:

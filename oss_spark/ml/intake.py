@@ -1,10 +1,11 @@
 """The driver's first step on Spark: count the classes and see what the columns hold."""
 
 import pyarrow as pa
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column as Expression
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
-from pyspark.sql.types import BooleanType, DataType, DecimalType, FractionalType, NumericType
+from pyspark.sql.types import ArrayType, DateType, NullType, StringType, TimestampNTZType, TimestampType, BooleanType, DataType, DecimalType, FractionalType, NumericType
 
 from oss_spark.core.columns import Column, describe, kind_of
 from oss_spark.core.intake import IS_MINORITY, Intake, Survey, needed_columns
@@ -12,6 +13,8 @@ from oss_spark.core.labels import MAX_CLASSES, Classes
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame, plain_errors, require_ready_executors
 from oss_spark.options import Label, TableOptions
+
+_PLAIN_TYPES = NumericType | BooleanType | StringType | DateType | TimestampNTZType | NullType | VectorUDT
 
 
 def take_in(frame: Frame, label: str, options: TableOptions) -> tuple[Frame, Intake, Classes]:
@@ -60,19 +63,22 @@ def count_values(frame: Frame, value: Expression) -> dict[Label | None, int]:
 
 def label_type(frame: Frame, label: str) -> str:
     stored = frame.types[label]
-    return "double" if isinstance(stored, DecimalType) else str(arrow_type(label, stored))
+    return "double" if isinstance(stored, DecimalType) else str(arrow_type(stored))
 
 
 def empty_batch(frame: Frame, names: list[str]) -> pa.RecordBatch:
-    schema = pa.schema([(name, arrow_type(name, frame.types[name])) for name in names])
+    schema = pa.schema([(name, arrow_type(frame.types[name])) for name in names])
     return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
-def arrow_type(name: str, stored: DataType) -> pa.DataType:
-    try:
+def arrow_type(stored: DataType) -> pa.DataType:
+    """Exact for what can be a feature or a label; any other type is only named."""
+    if isinstance(stored, TimestampType):
+        return pa.timestamp("us", "UTC")
+    is_list = isinstance(stored, ArrayType) and isinstance(stored.elementType, NumericType | BooleanType)
+    if is_list or isinstance(stored, _PLAIN_TYPES):
         return to_arrow_type(stored)
-    except TypeError:
-        raise InputError(f"Column {name!r} has type {stored.simpleString()}; exclude or convert it.") from None
+    return pa.struct({stored.simpleString(): pa.null()})
 
 
 def _describe(frame: Frame, features: list[str]) -> list[Column]:

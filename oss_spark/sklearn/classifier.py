@@ -75,7 +75,7 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each input column's share of what all splits gained."""
+        """Each input column's share of how far the columns move the scores."""
         check_is_fitted(self)
         if hasattr(self, "feature_names_in_") and UNNAMED not in self.summary_["importances"]:
             return np.array([self.summary_["importances"].get(n, 0.0) for n in self.feature_names_in_])

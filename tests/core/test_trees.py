@@ -55,7 +55,7 @@ def test_each_level_asks_the_best_question(seed, has_categories):
     features, sides = tree.features[0], tree.sides[0]
     grow_tree(
         bins, rows, gradients, curvatures, np.arange(4, dtype=np.int32), is_category,
-        rng.random(5), 0.01, features, sides, np.zeros(4),
+        rng.random(5), 0.01, features, sides,
     )  # fmt: skip
     for level in range(depth):
         before, after = (reference.leaves(features[:n], sides[:n], bins) for n in (level, level + 1))
@@ -67,7 +67,7 @@ def boosted(bins, y, weights, **changes):
     settings = replace(settle(TrainOptions(n_rounds=12, max_depth=2, learning_rate=0.5), 50), **changes)
     rows = Rows.of(bins, y.astype(np.uint64), weights, np.zeros(len(y), np.uint16))
     copies, n_features = weights[y == 0].sum() / weights[y == 1].sum(), bins.shape[1]
-    stages = boost(rows, copies, np.zeros(n_features, bool), settings, np.random.default_rng(0), np.zeros(n_features))
+    stages = boost(rows, copies, np.zeros(n_features, bool), settings, np.random.default_rng(0))
     return Ensemble.join(list(stages)), settings
 
 

@@ -37,8 +37,7 @@ def test_ties_and_repeats_equal_brute_force(seed, n_rows, method, rule, block_ro
 def test_tomek_links_equal_imbalanced_learns(n_columns, offset):
     X, y = blobs(3000, n_columns)
     theirs = imblearn.under_sampling.TomekLinks().fit_resample(X, y)[0]
-    far_apart = X + offset * np.arange(2).repeat(1)[0:1] + offset
-    assert np.array_equal(X[TomekLinks(scale=False).fit(far_apart, y).sample_indices_], theirs)
+    assert np.array_equal(X[TomekLinks(scale=False).fit(X + offset, y).sample_indices_], theirs)
     assert len(theirs) < len(X)
 
 

@@ -1,0 +1,28 @@
+import numpy as np
+
+from oss_spark.sklearn import AdaBoostBalanceClassifier
+from samples import payments
+
+
+def test_promotion_backfill_and_rollback(cli, table, saved):
+    payments(3000, seed=1).to_parquet("later.parquet", coerce_timestamps="us")
+    AdaBoostBalanceClassifier(features=["risk"]).fit(table, table["fraud"]).save("fair")
+    AdaBoostBalanceClassifier(features=["age"]).fit(table, table["fraud"]).save("bad")
+
+    def promote(model, day):
+        arguments = "--model", model, "--registry", "models", "--as-of", np.datetime64("2024-05-01") + day, "--floor", 0.2
+        return cli("promote", "later.parquet", *arguments)["verdict"]
+
+    def current():
+        return cli("inspect", "--model", "models")["id"]
+
+    fair, good = (cli("inspect", "--model", model)["id"] for model in ("fair", saved))
+    assert "under the floor" in promote("bad", 0)
+    assert "no current model" in cli.refusal("inspect", "--model", "models")
+    assert (promote("fair", 2), promote("fair", 2)) == ("promoted", "already current")
+    assert "no earlier model" in cli.refusal("rollback", "--registry", "models")
+    assert "a newer model is current" in promote(saved, 1)
+    assert (promote(saved, 3), current()) == ("promoted", good)
+    assert "under the current model's" in promote("fair", 4)
+    assert cli("rollback", "--registry", "models")["current"] == current() == fair
+    assert ("rolled back" in promote(saved, 3), current()) == (True, fair)
