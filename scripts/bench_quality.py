@@ -13,11 +13,11 @@ from typing import Any
 import pandas as pd
 from peers import PEERS
 from sklearn.metrics import average_precision_score, brier_score_loss
+from timing import OURS
 from tables import folds, print_table, read
 
 from oss_spark.sklearn import AdaBoostBalanceClassifier
 
-OURS = "oss_spark"
 MAIN_TABLES = [
     "adult", "bank-marketing", "caravan", "give-me-some-credit", "hypothyroid", "letter-z",
     "mammography", "optical-digits", "ozone", "page-blocks", "satimage", "shuttle", "us-crime",

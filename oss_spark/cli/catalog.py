@@ -12,6 +12,7 @@ from oss_spark.errors import InputError, first_line, require_columns
 from oss_spark.ml.frames import Frame
 
 _MARK = "written_by_oss_spark"
+_MARKED = f"'{_MARK}' = 'true'"
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def publishing_table(options: Writing) -> Iterator[Callable[[Frame], None]]:
             if "InputError" in str(error):
                 raise
             raise InputError(f"Spark cannot write {options.output} ({first_line(error)}); check the name.") from None
-        spark.sql(f"ALTER TABLE {staged} SET TBLPROPERTIES ('{_MARK}' = 'true')")
+        spark.sql(f"ALTER TABLE {staged} SET TBLPROPERTIES ({_MARKED})")
 
     recover()
     exists = spark.catalog.tableExists(name)
@@ -46,6 +47,10 @@ def publishing_table(options: Writing) -> Iterator[Callable[[Frame], None]]:
         yield write
         if exists and columns:
             _replace_partitions(staged, name, options)
+            return
+        if columns:  # some catalogs lose track of a renamed table's partitions, so this one is copied
+            by = ", ".join(map(_quoted_part, columns))
+            spark.sql(f"CREATE TABLE {name} USING parquet PARTITIONED BY ({by}) TBLPROPERTIES ({_MARKED}) AS SELECT * FROM {staged}")
             return
         spark.sql(f"DROP TABLE IF EXISTS {previous}")
         if exists:
@@ -76,4 +81,8 @@ def _replace_partitions(staged: str, name: str, options: Writing) -> None:
 
 
 def _quoted(name: str) -> str:
-    return ".".join("`" + part.strip("`").replace("`", "``") + "`" for part in name.split("."))
+    return ".".join(_quoted_part(part.strip("`")) for part in name.split("."))
+
+
+def _quoted_part(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"

@@ -65,6 +65,8 @@ def spark() -> "SparkSession":
     command.spark = command.spark or SparkSession.getActiveSession() or _start(command)
     for key, value in _SQL_SETTINGS.items():
         command.spark.conf.set(key, value)
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = True  # they print errors that we explain ourselves
     return command.spark
 
 
@@ -133,8 +135,6 @@ def _start(command: _Command) -> "SparkSession":
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's would call a busy JVM
     command.cleanup.callback(_stop, context)
-    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-        logging.getLogger(name).disabled = True  # they print errors that we explain ourselves
     return SparkSession(context)
 
 

@@ -46,7 +46,7 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
                 column = f"({name})"
                 table = replace(table, columns=table.columns | {column: read_labels(values)})
                 setattr(options, role, column)
-        return self._adopt(train(table, labels, label_name(y), options, self.n_jobs))
+        return self._adopt(train(table, labels, label_name(y, labels, table), options, self.n_jobs))
 
     def predict_proba(self, X: Any) -> Array:
         """Both classes' probabilities, in the order of ``classes_``."""

@@ -41,9 +41,12 @@ def read_labels(y: Any) -> pa.Array:
     return labels.cast(pa.string()) if labels.type == pa.string_view() else labels
 
 
-def label_name(y: Any) -> str | None:
+def label_name(y: Any, labels: pa.Array, table: Table) -> str | None:
+    """A column of this name is no feature. One that ``y`` was merely computed from stays."""
     name = getattr(y, "name", None)
-    return name if isinstance(name, str) else None
+    if not isinstance(name, str):
+        return None
+    return name if name not in table.columns or read_labels(table.columns[name]).equals(labels) else None
 
 
 def seed_of(random_state: Any, seed: int) -> int:

@@ -71,7 +71,7 @@ def test_predict_adds_columns_and_changes_none(cli, rows, fitted, saved):
         ({"age": lambda rows: rows["age"] * 12}, "distribution of 'age'"),
         ({"amount": np.nan}, "'amount'"),
         ({"channel": lambda rows: rows["channel"].str.upper()}, "'channel'"),
-        ({"risk": lambda rows: rows["risk"].clip(upper=0.9)}, "alert rate"),
+        ({"risk": lambda rows: rows["risk"].clip(upper=0.7)}, "alert rate"),
     ],
 )
 def test_drift_stops_the_output(cli, rows, saved, change, named):

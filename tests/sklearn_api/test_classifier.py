@@ -253,3 +253,8 @@ def test_the_goal_changes_without_retraining(table):
 def test_too_many_features_are_refused():
     with pytest.raises(InputError, match="limit of 20,000"):
         Classifier().fit(sparse.eye_array(10, 10**6, format="csr"), np.arange(10) == 0)
+
+
+def test_only_the_label_itself_is_kept_out_of_the_features(table):
+    assert "fraud" not in Classifier(n_rounds=1).fit(table, table["fraud"]).summary_["importances"]
+    assert "risk" in Classifier(n_rounds=1).fit(table, table["risk"].shift(-1) > 1).summary_["importances"]

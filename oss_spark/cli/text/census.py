@@ -68,14 +68,14 @@ class Census:
     files: set[str] = field(default_factory=set)
     headed: set[str] = field(default_factory=set)  # files that hold the header
     malformed: set[str] = field(default_factory=set)
-    garbled: set[str] = field(default_factory=set)  # files in which bytes may not have decoded
+    doubtful: set[str] = field(default_factory=set)  # files that may hold bad bytes or an open quote
     n_rows: int = 0
 
     def merge(self, other: "Census") -> "Census":
         return Census(
             {name: own.merge(other.columns[name]) for name, own in self.columns.items()},
             self.files | other.files, self.headed | other.headed, self.malformed | other.malformed,
-            self.garbled | other.garbled, self.n_rows + other.n_rows,
+            self.doubtful | other.doubtful, self.n_rows + other.n_rows,
         )  # fmt: skip
 
 
@@ -85,15 +85,17 @@ def take_census(
     total = Census({name: ColumnCensus() for name in names})
     for whole in batches:
         batch, is_header = data_rows(whole, layout)
-        files, columns, garbled = batch.column(FILE), {}, set()
+        files, columns, doubtful = batch.column(FILE), {}, set()
         for name in names:
             values, limit = batch.column(name), _MOST_SPELLINGS if name == label else MANY_VALUES
             column = columns[name] = ColumnCensus.of(values, files, missing, limit)
             if column.fits["point"] < column.n_values:
-                garbled |= _distinct(files, pc.match_substring(values, "\ufffd"))
+                doubtful |= _distinct(files, pc.match_substring(values, "\ufffd"))
+        if layout:  # a quote left open in the last column swallows rows, and Spark does not mind
+            doubtful |= _distinct(files, pc.match_substring(batch.column(names[-1]), "\n"))
         malformed = _distinct(files, batch.column(MALFORMED)) if layout else set()
         seen = _distinct(files, files.is_valid()), _distinct(whole.column(FILE), is_header)
-        total = total.merge(Census(columns, *seen, malformed, garbled, batch.num_rows))
+        total = total.merge(Census(columns, *seen, malformed, doubtful, batch.num_rows))
     return total
 
 

@@ -67,10 +67,9 @@ class Layout:
 
         Returns the line on which ``stray``, a column and a value, is found.
         """
-        line = 0
         try:
             with _opened(path) as raw, io.TextIOWrapper(raw, _codec(self.encoding), newline="") as file:
-                for line, cells in _records(file, self.delimiter, self.quote, self.escape):
+                for line, cells in _records(file, self.delimiter, self.quote, self.escape, not self.is_padded):
                     if not any(cells) or cells in self.titles:
                         continue
                     if len(cells) != len(self.names):
@@ -82,6 +81,8 @@ class Layout:
                         return line
         except UnicodeError:
             raise _undecodable(path, self.encoding) from None
+        except csv.Error as error:
+            raise InputError(f"Line {error.args[0]:,} of {path} has a stray quote; mend that line.") from None
         return None
 
 
@@ -149,16 +150,19 @@ def _sniff(head: str) -> tuple[str, str, str]:
     return delimiter, quote, "\\" if escape == "\\" else quote
 
 
-def _records(file: IO[str], delimiter: str, quote: str, escape: str) -> Iterator[tuple[int, list[str]]]:
+def _records(file: IO[str], delimiter: str, quote: str, escape: str, is_strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
     reader = csv.reader(
         file, delimiter=delimiter, quotechar=quote, escapechar=None if escape == quote else escape,
-        skipinitialspace=True,
+        skipinitialspace=True, strict=is_strict,
     )  # fmt: skip
     line = 1
-    for cells in reader:
-        yield line, [tidy(cell) for cell in cells]
-        line = reader.line_num + 1
+    try:
+        for cells in reader:
+            yield line, [tidy(cell) for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error:
+        raise csv.Error(line) from None
 
 
 def _is_title(cells: list[str], width: int, wanted: Collection[str]) -> bool:

@@ -37,7 +37,7 @@ def read_delimited(
     frame = _as_strings(paths, layout, given)
     require_columns(needs.names, frame.names[:-2], "it is needed")
     census = _census(frame, layout.names, layout, options, needs)
-    for file in sorted(census.malformed | census.garbled):
+    for file in sorted(census.malformed | census.doubtful):
         layout.audit(_path(file))
     if census.malformed and not layout.has_line_breaks:  # the audit passed, so quotes hold them
         layout = replace(layout, has_line_breaks=True)
