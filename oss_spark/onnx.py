@@ -93,7 +93,7 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
         values = column.name if column.kind == "vector" else node("Unsqueeze", column.name, [1])
         is_known = node("Cast", node("Not", node("IsNaN", values)), to=TensorProto.INT32)
         values = _time_parts(node, values) if column.kind == "time" else values
-        table = encoding.search_table[span].ravel()
+        table = encoding.search_table.edges[span, :N_BINS].ravel()
         starts = np.arange(0, len(table), N_BINS, dtype=np.int32)
         flat, place = node("Identity", table), node("Identity", starts)
         for step in 128 >> np.arange(8, dtype=np.int32):

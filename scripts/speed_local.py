@@ -30,7 +30,7 @@ def fit(data: Path, names: list[str]) -> Rows:
     for name in names:
         X, y, X_test, y_test = next(folds(*read(data, name)))
         for make in makers.values():
-            make(X).fit(X[:: 1 + len(y) // 2000], np.arange(len(y))[:: 1 + len(y) // 2000] % 9 == 0)
+            make(X).fit(X[:1000], np.arange(1000) % 9 == 0)
         timings = race({n: partial(make(X).fit, X, y) for n, make in makers.items()})
         quality = {n: average_precision_score(y_test, t.result.predict_proba(X_test)[:, 1]) for n, t in timings.items()}
         peer, row = against_fastest(timings)

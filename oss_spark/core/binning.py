@@ -1,5 +1,7 @@
 """Numbers to one-byte bins. Bin 0 is for missing values; bin b > 0 starts at edge b - 2."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from oss_spark.core.jit import Array, index, kernel
@@ -7,6 +9,7 @@ from oss_spark.core.jit import Array, index, kernel
 N_BINS = 256
 MISSING = 0
 MAX_EDGES = N_BINS - 2
+_N_CELLS = 1024
 
 
 @kernel
@@ -65,28 +68,80 @@ def _between(low: float, high: float) -> float:
     return high
 
 
-def search_table(edges: list[Array]) -> Array:
-    """Each feature's edges as one row, padded with NaN, which no value reaches."""
-    table = np.full((len(edges), N_BINS), np.nan)
-    for row, feature_edges in zip(table, edges, strict=True):
-        row[1 : 1 + len(feature_edges)] = feature_edges
-    return table
+class SearchTable(NamedTuple):
+    """Finds bins exactly, in few steps: arithmetic gives a value's cell, and few edges share one."""
+
+    edges: Array  # (features, 2 * N_BINS): from place 1, padded with NaN, which no value reaches
+    axes: Array  # (features, 2): the centre and the scale of the cells
+    starts: Array  # (features, cells): how many edges lie in lower cells
+    n_steps: Array  # by feature: of the binary search within a cell
+
+    @classmethod
+    def of(cls, edges: list[Array]) -> "SearchTable":
+        n = len(edges)
+        table = cls(np.full((n, 2 * N_BINS), np.nan), np.ones((n, 2)), np.empty((n, _N_CELLS), np.uint8), np.empty(n, np.int64))
+        for row, own in zip(table.edges, edges, strict=True):
+            row[1 : 1 + len(own)] = own
+        _lay_out(*table)
+        return table
+
+    def bin(self, matrix: Array, features: slice, out: Array) -> None:
+        """Write the bins of ``matrix`` (rows, features) to ``out`` (features, rows)."""
+        _search(matrix, self.edges[features], self.axes[features], self.starts[features], self.n_steps[features], out)
 
 
 @kernel
-def bin_numbers(matrix: Array, table: Array, out: Array) -> None:
-    """Write the bins of ``matrix`` (rows, features) to ``out`` (features, rows)."""
-    for start in range(0, len(matrix), 256):
-        tile = matrix[start : start + 256]
+def _cell(value: float, centre: float, scale: float) -> int:
+    """Never falls as ``value`` rises. Like a float's own bits, it is 32 cells to each doubling."""
+    offset = (value - centre) * scale
+    size = np.float32(abs(offset) + 1 if abs(offset) < 65_000 else 65_001.0)
+    steps = np.int32(np.int32(size.view(np.int32) >> 18) - np.int32(127 << 5))
+    return np.int32(_N_CELLS // 2 + steps if offset > 0 else _N_CELLS // 2 - steps)
+
+
+@kernel
+def _lay_out(edges: Array, axes: Array, starts: Array, n_steps: Array) -> None:
+    for feature in range(len(edges)):
+        own, n_edges = edges[feature, 1:], 0
+        while own[n_edges] == own[n_edges]:
+            n_edges += 1
+        centre = own[n_edges // 2] if n_edges else 0.0
+        spread = own[3 * n_edges // 4] - own[n_edges // 4]
+        scale = 16 / spread if 1e-300 < spread < 1e300 else 1.0
+        axes[feature, 0], axes[feature, 1] = centre, scale
+        below = most = 0
+        for cell in range(_N_CELLS):
+            starts[feature, cell] = below
+            while below < n_edges and _cell(own[below], centre, scale) == cell:
+                below += 1
+            most = max(most, below - starts[feature, cell])
+        n_steps[feature] = 0
+        while most >> n_steps[feature]:
+            n_steps[feature] += 1
+
+
+@kernel
+def _search(matrix: Array, edges: Array, axes: Array, starts: Array, n_steps: Array, out: Array) -> None:
+    column, places = np.empty(256), np.empty(256, np.uint32)
+    for start in range(0, len(matrix), len(column)):
+        tile = matrix[start : start + len(column)]
+        values = column[: len(tile)]
         for feature in range(matrix.shape[1]):
-            edges, bins = table[feature], out[feature, start : start + 256]
+            own, lows, bins = edges[feature], starts[feature], out[feature, start : start + len(tile)]
+            centre, scale = axes[feature, 0], axes[feature, 1]
             for row in range(len(tile)):
-                value = tile[row, feature]
-                below = index(0)
-                for level in range(8):  # a binary search without branches
-                    step = index(128 >> level)
-                    below += step * index(edges[below + step] <= value)
-                bins[row] = below + index(value == value)
+                values[row] = tile[row, feature]
+            for row in range(len(tile)):
+                places[row] = _cell(values[row], centre, scale)
+            for row in range(len(tile)):
+                places[row] = lows[places[row]]
+            for level in range(n_steps[feature] - 1, -1, -1):
+                step = np.uint32(1 << level)
+                ahead = own[step:]
+                for row in range(len(tile)):
+                    places[row] += step * np.uint32(ahead[places[row]] <= values[row])
+            for row in range(len(tile)):
+                bins[row] = places[row] + 1 if values[row] == values[row] else MISSING
 
 
 @kernel

@@ -16,6 +16,8 @@ from oss_spark.core.jit import Array, index, kernel
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
 
+ALGORITHMS = ("logistic", "discrete", "gentle")
+_LOGISTIC, _DISCRETE = 0, 1
 ROUNDS_PER_STAGE = 10
 MIN_CANDIDATES = 4
 MAX_STEP = 3.0  # a Newton step from almost no curvature would overshoot without bound
@@ -30,55 +32,32 @@ def boost(
     ``rows`` has the majority first. Each minority row starts out worth ``copies`` majority rows:
     that is random oversampling, with nothing copied.
     """
-    is_logistic = settings.algorithm == "logistic"
-    log_odds_per_step = 1.0 if is_logistic else 2.0
+    kind = ALGORITHMS.index(settings.algorithm)
     n_majority = len(rows) - int(np.count_nonzero(rows.is_minority))
-    by_feature = transposed(rows.bins)
-    base = rows.unit_weights.astype(np.float32)
+    by_feature, base = transposed(rows.bins), rows.unit_weights.astype(np.float32)
     odds, weights = np.ones_like(base), np.empty_like(base)
     leaves = np.zeros(len(rows), np.uint8)
-    state = base, odds, weights, n_majority, is_logistic
-    total = _reweigh(*state, leaves, np.array([-np.log(copies) / log_odds_per_step]))
+    state = base, odds, weights, n_majority, kind == _LOGISTIC
+    total = _reweigh(*state, leaves, np.array([-np.log(copies) / _log_odds_per_step(kind)]))
+    n_drawn = min(settings.sample_rows, len(rows)) if settings.sample_rows else np.inf
+    drawing = settings.splits_by_curvature, settings.smoothing if settings.splits_by_curvature else 1.0
 
     for done in range(0, settings.n_rounds, ROUNDS_PER_STAGE):
         trees = Ensemble.blank(min(ROUNDS_PER_STAGE, settings.n_rounds - done), settings.max_depth)
         candidates = _choose_candidates(len(trees), len(is_category), settings, rng)
         phases = rng.random((len(trees), candidates.shape[1] + 1))
-        for tree in range(len(trees)):
-            stride = total / min(settings.sample_rows, len(rows)) if settings.sample_rows else 0.0
-            newton = settings.splits_by_curvature
-            sample, gradients, curvatures, smoothing = _draw(
-                *state, stride, phases[tree, -1], newton, settings.smoothing if newton else 1.
-            )
-            features, sides = trees.features[tree], trees.sides[tree]
+        for tree, (features, sides, votes) in enumerate(zip(trees.features, trees.sides, trees.votes, strict=True)):
+            sample, gradients, curvatures, smoothing = _draw(*state, total / n_drawn, phases[tree, -1], *drawing)
             grow_tree(
                 rows.bins, sample, gradients, curvatures, candidates[tree], is_category,
                 phases[tree], smoothing, features, sides,
             )  # fmt: skip
             find_leaves(by_feature, features, sides, leaves)
-            sums = _sum_by_leaf(*state, leaves, 1 << settings.max_depth)
-            if settings.algorithm == "discrete":
-                steps, error = discrete_steps(sums, settings.learning_rate)
-                if error >= 0.5:
-                    yield trees[:tree]
-                    return
-            else:
-                steps, error = _newton_steps(sums, settings.smoothing, settings.learning_rate), 1.0
-            trees.votes[tree] = steps * log_odds_per_step
-            if error == 0:
-                yield trees[: tree + 1]
+            total, error = _vote(*state, leaves, kind, settings.learning_rate, settings.smoothing, votes)
+            if error >= 0.5 or error == 0:
+                yield trees[: tree + (error == 0)]
                 return
-            total = _reweigh(*state, leaves, steps)
         yield trees
-
-
-def discrete_steps(sums: Array, rate: float) -> tuple[Array, float]:
-    """Freund and Schapire's vote, signed by each leaf's heavier class, and the tree's error."""
-    majority, minority, _ = sums
-    error = float(np.minimum(majority, minority).sum() / (majority + minority).sum())
-    smoothed = error or _SMALLEST_ERROR
-    vote = rate * np.log((1 - smoothed) / smoothed) / 2
-    return np.where(minority > majority, vote, -vote), error
 
 
 def _choose_candidates(
@@ -90,12 +69,30 @@ def _choose_candidates(
 
 
 @kernel
-def _newton_steps(sums: Array, smoothing: float, rate: float) -> Array:
-    steps = np.empty(sums.shape[1])
-    for leaf in range(len(steps)):
-        step = (sums[1, leaf] - sums[0, leaf]) / (sums[2, leaf] + smoothing)
-        steps[leaf] = rate * min(max(step, -MAX_STEP), MAX_STEP)
-    return steps
+def _log_odds_per_step(kind: int) -> float:
+    return 1.0 if kind == _LOGISTIC else 2.0
+
+
+@kernel
+def _vote(
+    base: Array, odds: Array, weights: Array, n_majority: int, is_logistic: bool,
+    leaves: Array, kind: int, rate: float, smoothing: float, votes: Array,
+) -> tuple[float, float]:  # fmt: skip
+    """Set a tree's ``votes`` and apply them. Returns the total weight, and a discrete tree's error."""
+    sums = _sum_by_leaf(base, odds, weights, n_majority, is_logistic, leaves, len(votes))
+    steps, wrong, total = np.empty(len(votes)), 0.0, 0.0
+    for leaf in range(len(votes)):
+        wrong, total = wrong + min(sums[0, leaf], sums[1, leaf]), total + sums[0, leaf] + sums[1, leaf]
+    error = wrong / total if wrong else _SMALLEST_ERROR
+    for leaf in range(len(votes)):
+        lean = sums[1, leaf] - sums[0, leaf]
+        if kind == _DISCRETE:  # Freund and Schapire's vote, signed by the leaf's heavier class
+            steps[leaf] = rate * np.log((1 - error) / error) / (2 if lean > 0 else -2)
+        else:
+            steps[leaf] = rate * min(max(lean / (sums[2, leaf] + smoothing), -MAX_STEP), MAX_STEP)
+        votes[leaf] = steps[leaf] * _log_odds_per_step(kind)
+    new_total = _reweigh(base, odds, weights, n_majority, is_logistic, leaves, steps)
+    return new_total, wrong / total if kind == _DISCRETE else np.nan
 
 
 @kernel

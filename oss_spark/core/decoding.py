@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oss_spark.core.binning import MISSING, N_BINS, bin_numbers, transposed
+from oss_spark.core.binning import MISSING, N_BINS, SearchTable, transposed
 from oss_spark.core.distance import Metric, stacked
 from oss_spark.core.encoding import Encoding
 from oss_spark.core.hashing import ONE, scramble
@@ -21,7 +21,7 @@ _UNTAGGED = np.uint64(2**48 - 1)
 @dataclass(frozen=True, eq=False)
 class Decoder:
     metric: Metric
-    search_table: Array
+    search_table: SearchTable
     ranges: Array  # (features, bins, 2): the middle and half the width of a bin's values
 
     @classmethod
@@ -43,7 +43,7 @@ class Decoder:
     def bins(self, values: Array) -> Array:
         """The inverse of ``values``, except that it cannot tell which numbers were missing."""
         bins = np.empty(values.shape[::-1], np.uint8)
-        bin_numbers(frozen(values, np.float64), self.search_table, bins)
+        self.search_table.bin(frozen(values, np.float64), slice(None), bins)
         bins[self.metric.is_category] = values[:, self.metric.is_category].T
         return transposed(bins)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.binning import MISSING, N_BINS, bin_numbers, find_edges, search_table
+from oss_spark.core.binning import MISSING, N_BINS, SearchTable, find_edges
 from oss_spark.core.columns import Column, numbers, per_level
 from oss_spark.core.hashing import minority_of
 from oss_spark.core.jit import Array
@@ -50,8 +50,8 @@ class Encoding:
         return [(c, slice(end - c.width, end)) for c, end in zip(self.columns, ends, strict=True)]
 
     @cached_property
-    def search_table(self) -> Array:
-        return search_table(self.edges)
+    def search_table(self) -> SearchTable:
+        return SearchTable.of(self.edges)
 
     def bin(self, batch: pa.RecordBatch) -> Array:
         """The batch's bins, of shape (features, rows). Columns are matched by name."""
@@ -61,7 +61,7 @@ class Encoding:
             if column.kind == "text":
                 bins[span] = per_level(values, partial(_bin_texts, self.levels[column.name]))
             else:
-                bin_numbers(numbers(column, values), self.search_table[span], bins[span])
+                self.search_table.bin(numbers(column, values), span, bins[span])
         return bins
 
 

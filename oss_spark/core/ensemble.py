@@ -10,6 +10,8 @@ from oss_spark.core.binning import N_BINS
 from oss_spark.core.jit import Array, index, kernel
 
 _TILE = 2048  # rows whose bins, leaves and sums stay in cache while every tree votes
+# Votes add up as whole multiples of this, so a sum is the same in any order.
+_UNIT = 2.0**-20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Ensemble:
         return cls(
             np.concatenate([part.features for part in parts]),
             np.concatenate([part.sides for part in parts]),
-            np.concatenate([part.votes for part in parts]) * np.float32(factor),
+            np.rint(np.concatenate([part.votes for part in parts]) * (factor / _UNIT)) * _UNIT,
         )
 
     def __len__(self) -> int:
@@ -47,13 +49,17 @@ class Ensemble:
     def _runs(self) -> Array:
         return _find_runs(self.sides)
 
+    @cached_property
+    def _units(self) -> Array:
+        return np.rint(self.votes.clip(-200, 200) / _UNIT).astype(np.int32)
+
     def margins(self, bins: Array) -> Array:
         """The sum of the votes for each row of ``bins`` (features, rows)."""
-        return _sum_votes(bins, self.features, self.sides, self._runs, self.votes)
+        return _sum_votes(bins, self.features, self.sides, self._runs, self._units)
 
     def margin(self, bins: Array) -> float:
         """The same for a single row."""
-        return _sum_votes_of_one(bins, self.features, self.sides, self.votes)
+        return _sum_votes_of_one(bins, self.features, self.sides, self._units)
 
 
 @kernel
@@ -106,24 +112,31 @@ def _route(
 @kernel
 def _sum_votes(bins: Array, features: Array, sides: Array, runs: Array, votes: Array) -> Array:
     margins = np.zeros(bins.shape[1])
-    scratch = np.empty(_TILE, np.uint8)
+    leaves, group = np.zeros((8, _TILE), np.uint8), np.zeros((8, N_BINS), np.int32)
     for start in range(0, len(margins), _TILE):
         sums = margins[start : start + _TILE]
-        leaves = scratch[: len(sums)]
-        for tree in range(len(votes)):
-            _route(bins, start, features[tree], sides[tree], runs[tree], leaves)
-            tree_votes = votes[tree]
+        for first in range(0, len(votes), 8):  # eight trees share each pass over the sums
+            for place in range(8):
+                tree = first + place
+                if tree < len(votes):
+                    _route(bins, start, features[tree], sides[tree], runs[tree], leaves[place, : len(sums)])
+                for leaf in range(votes.shape[1]):
+                    group[place, leaf] = votes[tree, leaf] if tree < len(votes) else 0
+            by_tree, by_leaf = leaves.ravel(), group.ravel()
             for row in range(len(sums)):
-                sums[row] += tree_votes[index(leaves[row])]
+                total = np.int32(0)
+                for place in range(8):
+                    total = np.int32(total + by_leaf[index(place * N_BINS) + by_tree[index(place * _TILE + row)]])
+                sums[row] += total * _UNIT
     return margins
 
 
 @kernel
 def _sum_votes_of_one(bins: Array, features: Array, sides: Array, votes: Array) -> float:
-    margin = 0.0
+    total = 0
     for tree in range(len(votes)):
         leaf = 0
         for level in range(features.shape[1]):
             leaf |= sides[tree, level, bins[index(features[tree, level])]] << level
-        margin += votes[tree, index(leaf)]
-    return margin
+        total += votes[tree, index(leaf)]
+    return total * _UNIT

@@ -172,6 +172,7 @@ def _check_bounds(model: Model) -> None:
         _check(column.kind != "text" or len(encoding.levels[column.name]) <= MAX_LEVELS, "too many levels")
     _check(sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing")
     _check(all(e.ndim == 1 and len(e) <= MAX_EDGES for e in encoding.edges), "too many bins")
+    _check(all(np.isfinite(e).all() and (e[1:] > e[:-1]).all() for e in encoding.edges), "bins are out of order")
     _check(((features >= 0) & (features < len(encoding.edges))).all(), "a tree names no feature")
     _check(np.isfinite(model.trees.votes).all(), "a vote is not a number")
     constants = *vars(model.calibration).values(), model.threshold

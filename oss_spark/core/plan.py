@@ -13,6 +13,8 @@ import numpy as np
 
 from oss_spark.core.hashing import N_CELLS, ONE, cells_of, minority_of, positions, scramble
 from oss_spark.core.jit import Array
+from oss_spark.core.knobs import K
+from oss_spark.core.pruning import MOST_MEMBERS
 from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
 from oss_spark.core.settings import Settings
 
@@ -33,6 +35,7 @@ class Split(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Plan:
     n_partitions: int
+    kept_share: float  # of the majority's distinct rows, once the easy ones are shed
     majority_arc: float
     minority_arc: float
     fold_arc: float
@@ -44,19 +47,27 @@ class Plan:
 
     @classmethod
     def make(
-        cls, sizes: tuple[int, int], n_features: int, cells: Array, roles: Collection[str], settings: Settings
+        cls, sizes: tuple[int, int], n_distinct: float, n_features: int, cells: Array, roles: Collection[str], settings: Settings
     ) -> "Plan":
+        """``n_distinct`` is about how many different rows the majority has."""
         n_majority, n_minority = sizes
         cap = min(MAX_TASK_ROWS, MAX_TASK_BYTES // n_features)
-        n_partitions = settings.n_partitions or max(MIN_PARTITIONS, ceil(n_majority / cap))
+        budget = (settings.n_partitions or MOST_MEMBERS) * cap
+        n_kept = min(max(K('K0',40000), K('Kp',8) * n_minority, n_distinct / K('Kn',6)), budget)
+        thins = settings.preset is None and (n_distinct > K('Kt',1.5) * n_kept or n_distinct > budget)
+        kept_share = n_kept / n_distinct if thins else 1.0
+        n_partitions = settings.n_partitions or min(
+            max(K('M',MIN_PARTITIONS), ceil(max(n_distinct * kept_share, n_minority) / cap)), MOST_MEMBERS
+        )
+        n_majority *= kept_share
         by_group, has_late = "group_col" in roles, "time_col" in roles or "validation_col" in roles
-        fold = 1 / max(n_partitions, MIN_PARTITIONS)
+        fold = min(1 / max(n_partitions, MIN_PARTITIONS), cap / n_minority)
         if not by_group and (has_late or settings.preset == "paper"):
             fold = 0.0
         if settings.preset == "paper":  # where R / M < 1, each partition matches the minority
             majority, minority = max(1 / n_partitions, n_minority / n_majority), 1.0
         else:  # partitions overlap where a disjoint one would be small or outnumbered
-            wanted = min(cap, max(MIN_TASK_ROWS, MIN_TASK_RATIO * n_minority))
+            wanted = min(cap, max(K('W0',MIN_TASK_ROWS), K('Wp',MIN_TASK_RATIO) * n_minority))
             majority, minority = max(1 / n_partitions, wanted / n_majority), cap / n_minority
         if by_group:  # the fold then falls anywhere on the circle, and thins every arc
             majority /= 1 - fold
@@ -64,7 +75,7 @@ class Plan:
         # Well above what a cell holds by chance, so that few uncommon rows travel to every task.
         common = COMMON_COPIES + 2 * sum(sizes) // N_CELLS
         arcs = min(majority, 1), min(minority, 1), fold, min(late, 1)
-        return cls(n_partitions, *arcs, by_group, "time_col" in roles, common, cells >= common)
+        return cls(n_partitions, kept_share, *arcs, by_group, "time_col" in roles, common, cells >= common)
 
     @property
     def times_held_out(self) -> float:
@@ -74,7 +85,7 @@ class Plan:
     def task_rows(self, n_majority: int, n_minority: int) -> tuple[int, int]:
         """About how many rows of each class a task receives, its fold included."""
         extra = self.fold_arc + self.late_arc
-        return round(n_majority * min(self.majority_arc + extra, 1)), round(n_minority * min(self.minority_arc + extra, 1))
+        return round(n_majority * self.kept_share * min(self.majority_arc + extra, 1)), round(n_minority * min(self.minority_arc + extra, 1))
 
     def route(self, rows: Rows, task: int) -> Rows:
         """Those of ``rows`` that the task needs."""

@@ -36,6 +36,11 @@ class Sample:
         kept = rank <= size
         return Sample(self.rows.take(first[kept]), keys[kept], counts[kept])
 
+    def count_distinct_majority(self, size: int) -> float:
+        """Exact for a small class; otherwise, from how far its ``size`` lowest hashes reach."""
+        keys = self.keys[~minority_of(self.keys)]
+        return len(keys) * (2.0**64 / float(keys[-1]) if len(keys) == size else 1)
+
 
 class Profile:
     """Each class's lowest-hash rows, and a count of rows by hash that reveals common rows."""

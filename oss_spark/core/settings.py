@@ -1,12 +1,17 @@
 """The options that the user left open, settled by the preset or the data."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from oss_spark.core.goals import parse_goal
+from oss_spark.core.knobs import K
 from oss_spark.options import TrainOptions
+
+# Where selection was measured to hurt, `auto` leaves it out. On a small table, each majority row
+# near the border is needed. Where rows repeat, one removal takes a whole cell of the table.
+FEWEST_TO_SELECT = 160_000  # distinct majority rows
+MOST_COPIES = 1.1  # of the average one
 
 PAPER: dict[str, Any] = {
     "n_partitions": 4,
@@ -48,27 +53,29 @@ class Settings:
     smoothing: float  # added to a leaf's curvature
 
 
-def settle(options: TrainOptions, n_minority: int) -> Settings:
-    parse_goal(options.goal or "f1")  # a typo must not cost a whole fit
+def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority: int) -> Settings:
+    """``n_distinct`` is about how many different rows the majority has."""
 
     def by_size(few: float, many: float) -> float:
         """Few positives call for small, careful steps; many can support bold ones."""
         return float(np.exp(np.interp(np.log(n_minority), np.log([200, 5000]), np.log([few, many]))))
 
     from_data: dict[str, Any] = {
-        "n_rounds": round(by_size(300, 100)),
-        "max_depth": round(by_size(6, 8)),
-        "learning_rate": by_size(0.1, 0.4),
-        "stops_early": options.n_rounds is None,
-        "feature_share": 0.5,
-        "sample_rows": round(by_size(2000, 10_000)),
+        "n_rounds": round(by_size(K('T0',300),K('T1',100))),
+        "max_depth": round(by_size(K('d0',6),K('d1',8))),
+        "learning_rate": by_size(K('lr0',.1),K('lr1',.4)),
+        "stops_early": options.n_rounds is None and K('es',True),
+        "feature_share": K('col',.5),
+        "sample_rows": round(by_size(K('S0',2000),K('S1',10000))),
         "splits_by_curvature": n_minority >= 1000,
-        "trend_share": 0.3 if n_minority < 1000 and options.n_rounds is None else 0.0,
-        "smoothing": by_size(0.3, 2.0),
+        "trend_share": K('trend',.3) if n_minority < 1000 and options.n_rounds is None else 0.0,
+        "smoothing": by_size(K('l0',.3),K('l1',2.)),
     }
     given = {
         f.name: value
         for f in fields(Settings)
         if (value := getattr(options, f.name, None)) is not None
     }
-    return Settings(**from_data | (PAPER if options.preset else {}) | given)
+    settings = Settings(**from_data | (PAPER if options.preset else {}) | given)
+    is_safe = n_distinct >= max(FEWEST_TO_SELECT, n_majority / MOST_COPIES)
+    return settings if is_safe or settings.selection != "auto" else replace(settings, selection="none")

@@ -22,10 +22,6 @@ from oss_spark.core.trend import MAX_FEATURES, as_trees, fit_trend
 
 Account = dict[str, int | str]
 
-# Where selection was measured to hurt, `auto` leaves it out. On a small table, each majority row
-# near the border is needed. Where rows repeat, one removal takes a whole cell of the table.
-FEWEST_TO_SELECT = 40_000  # distinct rows in a task
-MOST_COPIES = 1.1  # of the average row
 MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
 
 _GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
@@ -84,9 +80,8 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
 
     if settings.trend_share and len(trend) <= MAX_FEATURES:
         trend = settings.trend_share * fit_trend(rows, brief.decoder)
-    method = _selection_for(rows, settings)
-    if method != "none":
-        rows, removed = _clean(rows, brief, method)
+    if settings.selection != "none":
+        rows, removed = _clean(rows, brief)
         account |= removed
     copies = 1.0
     if settings.oversampling != "none":
@@ -103,19 +98,13 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
     return Member(trees, _tally(held_out, margins), trend, account)
 
 
-def _selection_for(rows: Rows, settings: Settings) -> str:
-    if settings.selection != "auto":
-        return settings.selection
-    is_large = len(rows) >= FEWEST_TO_SELECT
-    return "oss" if is_large and rows.counts.sum() <= MOST_COPIES * len(rows) else "none"
-
-
 def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
     return Cloud(decoder.metric, rows.keys, rows.counts, partial(decoder.values, rows.bins, rows.keys))
 
 
-def _clean(rows: Rows, brief: Brief, method: str) -> tuple[Rows, Account]:
+def _clean(rows: Rows, brief: Brief) -> tuple[Rows, Account]:
     settings = brief.settings
+    method = "oss" if settings.selection == "auto" else settings.selection
     condensed, is_linked = select_in_blocks(
         _cloud(rows, brief.decoder), settings.block_rows, method, settings.condense
     )

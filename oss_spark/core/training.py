@@ -12,7 +12,7 @@ from oss_spark.core.calibration import Calibration
 from oss_spark.core.decoding import Decoder
 from oss_spark.core.encoding import Encoding
 from oss_spark.core.ensemble import Ensemble
-from oss_spark.core.goals import Decision
+from oss_spark.core.goals import Decision, parse_goal
 from oss_spark.core.hashing import minority_of
 from oss_spark.core.intake import Intake, Survey, first_pass
 from oss_spark.core.jit import Array
@@ -20,6 +20,8 @@ from oss_spark.core.labels import Classes
 from oss_spark.core.metrics import Tally
 from oss_spark.core.model import Model
 from oss_spark.core.plan import Plan
+from oss_spark.core.pruning import MOST_MEMBERS, merge_votes
+from oss_spark.core.thinning import Thinning
 from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
 from oss_spark.core.settings import settle
 from oss_spark.core.signals import bin_shares, giveaways, importances
@@ -39,6 +41,7 @@ class Binner:
     intake: Intake
     encoding: Encoding
     first_late_moment: float | None
+    thinning: Thinning | None
 
     def rows(self, batch: pa.RecordBatch) -> Rows:
         intake, tags = self.intake, np.zeros(batch.num_rows, np.uint16)
@@ -48,7 +51,12 @@ class Binner:
             tags |= LATE * (intake.moments(batch) >= self.first_late_moment)
         if "validation_col" in intake.roles:
             tags |= LATE * intake.is_validation(batch)
-        return Rows.of(transposed(self.encoding.bin(batch)), intake.keys(batch), intake.weights(batch), tags)
+        bins, keys, weights = self.encoding.bin(batch), intake.keys(batch), intake.weights(batch)
+        if self.thinning is None:
+            return Rows.of(transposed(bins), keys, weights, tags)
+        weights = weights * self.thinning.factors(bins, keys)
+        kept = np.flatnonzero(weights)
+        return Rows.of(transposed(bins.take(kept, axis=1)), keys[kept], weights[kept], tags[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +73,12 @@ class Training:
         cls, intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: TrainOptions
     ) -> "Training":
         """``scan`` passes over the table."""
-        settings = settle(options, classes.n_minority)
+        parse_goal(options.goal or "f1")  # a typo must not cost a pass
         sizes = classes.n_majority, classes.n_minority
         intake, survey, notes = first_pass(intake, classes, scan, options)
         sample = survey.profile.sample()
+        n_distinct = min(sample.count_distinct_majority(survey.profile.size), classes.n_majority)
+        settings = settle(options, classes.n_majority, n_distinct, classes.n_minority)
         encoding = Encoding.learn(intake.columns, sample)
         bins = encoding.bin(sample.rows)
         shares = bin_shares(bins, minority_of(sample.keys), sample.counts)
@@ -79,11 +89,15 @@ class Training:
             )
         if settings.oversampling == "smote":
             notes += shortage(classes.n_minority)
-        plan = Plan.make(sizes, len(bins), survey.profile.cells, intake.roles, settings)
+        plan = Plan.make(sizes, n_distinct, len(bins), survey.profile.cells, intake.roles, settings)
         decoder = Decoder.learn(encoding, bins, sample, sizes, settings.scale)
-        majority, minority = (np.flatnonzero(minority_of(sample.keys) == c)[:2048] for c in (False, True))
+        majority, minority = (np.flatnonzero(minority_of(sample.keys) == c) for c in (False, True))
         probe = bins.take(majority, axis=1), bins.take(minority, axis=1)
-        binner = Binner(intake, encoding, survey.first_late_moment())
+        thinning = None
+        if plan.kept_share < 1:
+            rows = Rows.of(transposed(bins), sample.keys, np.ones(len(sample.keys)), np.zeros(len(sample.keys), np.uint16))
+            thinning = Thinning.learn(rows, decoder.metric.is_category, plan.kept_share, plan.crowded, settings)
+        binner = Binner(intake, encoding, survey.first_late_moment(), thinning)
         return cls(classes, binner, Brief(settings, plan, decoder), shares, probe, notes)
 
     def outline(self) -> dict[str, Any]:
@@ -114,8 +128,13 @@ class Training:
             )
         sign = 1 if classes.positive_is_minority else -1
         trend = as_trees(np.sum([member.trend for member in members], axis=0), self.brief.settings.max_depth)
+        voters, settings = [member.trees for member in members if len(member.trees)], self.brief.settings
         # Dividing by the number of voters keeps the scale on which the held-out rows were scored.
-        trees = Ensemble.join([*(member.trees for member in members), trend], sign / max(n_voters, 1))
+        trees = Ensemble.join([*voters, trend], sign / max(n_voters, 1))
+        if n_voters > MOST_MEMBERS and settings.preset is None:
+            is_category, bins = self.brief.decoder.metric.is_category, np.concatenate(self.probe, axis=1)
+            pruned = merge_votes(voters, bins, is_category, settings.seed)
+            trees = Ensemble.join([pruned, Ensemble.join([trend], 1 / n_voters)], sign)
         margins = Tally.merge([member.held_out for member in members]).scaled(1 / plan.times_held_out)
         if sign < 0:
             margins = Tally.of(-margins.scores, margins.negatives, margins.positives)
@@ -135,7 +154,7 @@ class Training:
             "notes": notes,
         }
         held_out = Tally.of(calibration(margins.scores), margins.positives, margins.negatives)
-        calibration = calibration.for_mean_of([m.trees.margins(self.probe[0]) for m in members if len(m.trees)])
+        calibration = calibration.for_mean_of([voter.margins(self.probe[0][:, :1024].copy()) for voter in voters])
         frequencies = np.average(self.shares, 0, [classes.n_majority, classes.n_minority])
         model = Model(
             encoding, trees, calibration, classes, Decision("sign", 0.5), held_out,

@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import reference
-from oss_spark.core.binning import bin_numbers, find_edges, search_table, transposed
+from oss_spark.core.binning import SearchTable, find_edges, transposed
 from oss_spark.core.boosting import boost
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.growing import grow_tree
@@ -64,11 +66,11 @@ def test_each_level_asks_the_best_question(seed, has_categories):
 
 
 def boosted(bins, y, weights, **changes):
-    settings = replace(settle(TrainOptions(n_rounds=12, max_depth=2, learning_rate=0.5), 50), **changes)
+    chosen = replace(settle(TrainOptions(n_rounds=12, max_depth=2, learning_rate=0.5), 500, 500, 50), **changes)
     rows = Rows.of(bins, y.astype(np.uint64), weights, np.zeros(len(y), np.uint16))
     copies, n_features = weights[y == 0].sum() / weights[y == 1].sum(), bins.shape[1]
-    stages = boost(rows, copies, np.zeros(n_features, bool), settings, np.random.default_rng(0))
-    return Ensemble.join(list(stages)), settings
+    stages = boost(rows, copies, np.zeros(n_features, bool), chosen, np.random.default_rng(0))
+    return Ensemble.join(list(stages)), chosen
 
 
 @pytest.mark.parametrize("algorithm", ["discrete", "gentle", "logistic"])
@@ -78,8 +80,8 @@ def test_votes_and_weights_follow_adaboost(algorithm):
     bins = (rng.integers(1, 9, size=(400, 3)) + y[:, None]).astype(np.uint8)
     weights = rng.integers(1, 4, 400).astype(float)
     weights /= weights[y == 1].mean()
-    trees, settings = boosted(bins, y, weights, algorithm=algorithm)
-    expected = reference.adaboost_votes(trees, bins, y, weights, algorithm, 0.5, settings.smoothing)
+    trees, chosen = boosted(bins, y, weights, algorithm=algorithm)
+    expected = reference.adaboost_votes(trees, bins, y, weights, algorithm, 0.5, chosen.smoothing)
     assert len(trees) == 12
     assert trees.votes == pytest.approx(expected, abs=2e-4)
 
@@ -93,13 +95,15 @@ def test_discrete_boosting_stops_at_no_error_and_at_chance():
     assert np.isfinite(perfect.votes).all()
 
 
-def test_bins_equal_a_plain_search():
-    rng = np.random.default_rng(0)
-    values = np.append(rng.normal(size=2000).round(2), [np.inf, -np.inf, np.nan, 0.0, -0.0])
+@settings(max_examples=300)
+@given(st.lists(st.floats(), max_size=20), st.floats(-1e12, 1e12), st.integers(-320, 300))
+def test_bins_equal_a_plain_search(odd, centre, exponent):
+    spread = np.random.default_rng(0).lognormal(size=2000).round(2) * 10.0**exponent
+    values = np.array([*odd, *(centre + spread), np.inf, -np.inf, np.nan, 0.0, -0.0])
     edges = find_edges(np.sort(values[:1000]), np.sort(values[1000:]))
-    values = np.append(values, edges)
+    values = np.concatenate([values, edges, np.nextafter(edges, 0)])
     bins = np.empty((1, len(values)), np.uint8)
-    bin_numbers(frozen(values[:, None], np.float64), search_table([edges]), bins)
+    SearchTable.of([edges]).bin(frozen(values[:, None], np.float64), slice(None), bins)
     assert bins[0].tolist() == np.where(np.isnan(values), 0, edges.searchsorted(values, "right") + 1).tolist()
 
 

@@ -1,0 +1,2 @@
+KNOBS = {}
+def K(n, d): return KNOBS.get(n, d)
