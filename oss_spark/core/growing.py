@@ -63,15 +63,14 @@ def grow_tree(
         for bin_ in range(N_BINS):
             cells[0, view, groups[view, bin_]] += fine[sources[view], bin_]
     _accumulate(cells[0])
-    leaves = np.zeros(len(rows), np.uint8)
+    leaves, grouped = np.zeros(len(rows), np.uint8), _by_view(sample, sources, groups)
     for level in range(depth):
         view, cut = _best_cut(cells[: 1 << level], penalty)
         features[level] = candidates[sources[view]]
         for bin_ in range(N_BINS):
             sides[level, bin_] = groups[view, bin_] > cut
         if level + 1 < depth:
-            _descend(sample, sources[view], sides[level], level, leaves)
-            _split_cells(sample, packed, sources, groups, leaves, cells[: 2 << level])
+            _split_cells(grouped, packed, view, cut, leaves, cells[: 2 << level])
 
 
 @kernel
@@ -212,37 +211,37 @@ def _best_cut(cells: Array, penalty: float) -> tuple[int, int]:
 
 
 @kernel
-def _descend(sample: Array, source: int, side: Array, level: int, leaves: Array) -> None:
-    for i in range(len(leaves)):
-        leaves[i] |= side[sample[i, source]] << level
+def _by_view(sample: Array, sources: Array, groups: Array) -> Array:
+    """Each row's group in each view."""
+    grouped = np.empty((len(sample), len(sources)), np.uint8)
+    for view, source in enumerate(sources):
+        group_of = groups[view]
+        for i in range(len(sample)):
+            grouped[i, view] = group_of[sample[i, source]]
+    return grouped
 
 
 @kernel
-def _split_cells(
-    sample: Array, packed: Array, sources: Array, groups: Array, leaves: Array, cells: Array
-) -> None:
+def _split_cells(grouped: Array, packed: Array, view: int, cut: int, leaves: Array, cells: Array) -> None:
     """Turn the parents in the first half of ``cells`` into their children in both halves."""
-    n_parents = len(cells) // 2
-    sizes = np.zeros(len(cells), np.int32)
-    for leaf in leaves:
-        sizes[leaf] += 1
-    is_built = np.empty(len(cells), np.uint8)  # the smaller child, built in the right one's place
+    n_parents, n_views = len(cells) // 2, grouped.shape[1]
+    is_built = np.empty(len(cells), np.uint8)  # the lighter child, built in the right one's place
     for parent in range(n_parents):
-        is_built[parent] = sizes[parent] < sizes[parent + n_parents]
+        on_left = cells[parent, view, cut]
+        is_built[parent] = _mass(on_left) < _mass(cells[parent, view, -1] - on_left)
         is_built[parent + n_parents] = not is_built[parent]
-    chosen = np.empty(len(leaves), np.uint32)
-    n_chosen = index(0)
+    chosen, n_chosen = np.empty(len(leaves), np.uint32), index(0)
     for i in range(len(leaves)):
+        leaf = leaves[i] = np.uint8(leaves[i] + n_parents * (grouped[i, index(view)] > cut))
         chosen[n_chosen] = i
-        n_chosen += is_built[leaves[i]]
+        n_chosen += is_built[leaf]
 
     cells[n_parents:] = 0
-    flat, group_of = cells.ravel(), groups.ravel()
+    flat, groups = cells.ravel(), grouped.ravel()
     for i in chosen[:n_chosen]:
-        start, value = index((leaves[i] | n_parents) * len(sources) * N_GROUPS), packed[i]
-        for view in range(len(sources)):
-            group = group_of[index(view * N_BINS) + sample[i, sources[view]]]
-            flat[start + index(view * N_GROUPS) + group] += value
+        start, value, own = index((leaves[i] | n_parents) * n_views * N_GROUPS), packed[i], index(i * n_views)
+        for other in range(n_views):
+            flat[start + index(other * N_GROUPS) + groups[own + index(other)]] += value
 
     for parent in range(n_parents):
         _accumulate(cells[parent + n_parents])

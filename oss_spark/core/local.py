@@ -33,7 +33,7 @@ def train(
     table, intake, classes = take_in(table, labels, label, options)
     training = Training.prepare(intake, classes, partial(survey, table, n_jobs=n_jobs), options)
     plan = training.brief.plan
-    parts = map_on_threads(lambda span: training.binner.rows(table.batch(span)), table.spans(), n_jobs)
+    parts = map_on_threads(lambda span: training.binner.rows(table.batch(span)).distinct(), table.spans(), n_jobs)
 
     def run(task: int) -> Member:
         return run_task(training.brief, task, (plan.route(part, task) for part in parts))

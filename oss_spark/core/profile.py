@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.columns import Column
-from oss_spark.core.hashing import N_CELLS, ONE, cells_of, minority_of
+from oss_spark.core.hashing import N_CELLS, ONE, cells_of, find_distinct, minority_of
 from oss_spark.core.jit import Array
 from oss_spark.errors import InputError
 
@@ -29,11 +29,11 @@ class Sample:
 
     def lowest(self, size: int) -> "Sample":
         """The ``size`` lowest keys of each class. Rows may repeat and come in any order."""
-        keys, first, group = np.unique(self.keys, return_index=True, return_inverse=True)
-        counts = np.bincount(group, self.counts)
-        is_minority = minority_of(keys)
-        rank = np.where(is_minority, is_minority.cumsum(), (~is_minority).cumsum())
-        kept = rank <= size
+        order = self.keys.argsort(kind="stable")  # quick on runs that are already sorted
+        starts = np.flatnonzero(np.diff(self.keys[order], prepend=~self.keys[order[:1]]))
+        first, counts = order[starts], np.add.reduceat(self.counts[order], starts)
+        keys = self.keys[first]
+        kept = _among_lowest(keys, size)
         return Sample(self.rows.take(first[kept]), keys[kept], counts[kept])
 
     def count_distinct_majority(self, size: int) -> float:
@@ -53,12 +53,11 @@ class Profile:
 
     def add(self, batch: pa.RecordBatch, keys: Array) -> None:
         np.add.at(self.cells, cells_of(keys), 1)
-        rows = self._within_limits(keys)
-        if len(rows) > self.size:  # learn the limits from keys alone, before copying any row
-            self._tighten(np.concatenate([keys[rows], *(part.keys for part in self._parts)]))
-            rows = self._within_limits(keys)
-        distinct, first, counts = np.unique(keys[rows], return_index=True, return_counts=True)
-        self._keep([Sample(batch.take(rows[first]), distinct, counts.astype(np.float64))])
+        rows = np.flatnonzero(keys <= self._limits.take((keys & ONE).view(np.int64)))
+        first, places = find_distinct(keys[rows])
+        rows, counts = rows[first], np.bincount(places).astype(np.float64)
+        kept = _among_lowest(keys[rows], self.size)
+        self._keep([Sample(batch.take(rows[kept]), keys[rows[kept]], counts[kept])])
 
     def merge(self, other: "Profile") -> "Profile":
         self.cells = self.cells + other.cells
@@ -76,18 +75,22 @@ class Profile:
         self._parts = [whole.lowest(self.size)]
         return self._parts[0]
 
-    def _within_limits(self, keys: Array) -> Array:
-        return np.flatnonzero(keys <= self._limits.take((keys & ONE).view(np.int64)))
-
     def _keep(self, parts: list[Sample]) -> None:
         self._parts += parts
-        if sum(len(part.keys) for part in self._parts) > 4 * self.size:
-            self._tighten(self.sample().keys)
-
-    def _tighten(self, keys: Array) -> None:
-        keys = np.sort(keys)
-        keys = keys[np.append(True, keys[1:] != keys[:-1])]
+        keys = np.concatenate([np.empty(0, np.uint64), *(part.keys for part in self._parts)])
+        if len(keys) > 4 * self.size:
+            keys = self.sample().keys
+        elif any(len(part.keys) > self.size // 4 for part in parts):  # from keys alone, with no row copied
+            keys = np.sort(keys)
+            keys = keys[np.append(True, keys[1:] != keys[:-1])]
+        else:
+            return
         is_minority = minority_of(keys)
         for label, of_class in enumerate([keys[~is_minority], keys[is_minority]]):
             if len(of_class) >= self.size:
                 self._limits[label] = of_class[self.size - 1]
+
+
+def _among_lowest(ascending: Array, size: int) -> Array:
+    is_minority = minority_of(ascending)
+    return np.where(is_minority, is_minority.cumsum(), (~is_minority).cumsum()) <= size

@@ -12,6 +12,7 @@ from oss_spark.core.decoding import Decoder
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.hashing import ONE
 from oss_spark.core.jit import Array
+from oss_spark.core.knobs import K
 from oss_spark.core.metrics import Tally
 from oss_spark.core.plan import Plan
 from oss_spark.core.rows import Rows
@@ -26,6 +27,7 @@ MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes
 
 _GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
 _WIDEST_MARGIN = 400
+_NEGLIGIBLE = 0.005  # a gain in log loss, for each held-out minority row
 _TEMPER = 0.7  # calibration will undo a member's overconfidence, so stopping forgives some
 
 
@@ -143,7 +145,7 @@ def _while_it_helps(
     """Take trees until the held-out rows have long stopped improving."""
     margins = np.zeros(len(held_out))
     majority_weight, minority_weight = held_out.by_class(held_out.weights)
-    taken, losses = [], []
+    taken, losses, negligible = [], [], K('neg',_NEGLIGIBLE) * minority_weight
     for trees in stages:
         taken.append(trees)
         margins += trees.margins(bins)
@@ -153,8 +155,8 @@ def _while_it_helps(
             misfits = np.logaddexp(0, [-log_odds, log_odds]) * [tally.positives, tally.negatives]
             losses.append(misfits.sum())
             # The merged vote averages away much of what a lone member overfits, so be patient.
-            n_best = int(np.argmin(losses)) + 1
-            if len(losses) - n_best >= max(3, n_best / 2):
+            n_best = int(np.argmax(np.array(losses) <= min(losses) + negligible)) + 1
+            if len(losses) - n_best >= max(K('pat',3), n_best / 2):
                 break
     return Ensemble.join(taken), margins
 

@@ -41,12 +41,12 @@ class Thinning:
         # Rows that the pilot has not seen tell how many will stay.
         needs = _needs(pilot, transposed(sample.bins[majority[1::2]]))
         scales = share / needs.mean() * 2 ** (np.arange(-8, 48) / 4)
-        kept = np.minimum(np.outer(scales, needs[:1024]) + share * K('floor',.25), 1).mean(axis=1)
+        kept = np.minimum(np.outer(scales, needs[:1024]) + share * K('floor',.15), 1).mean(axis=1)
         return cls(pilot, share, float(scales[abs(kept - share).argmin()]), crowded)
 
     def factors(self, bins: Array, keys: Array) -> Array:
         """What to multiply each row's weight by: 0 to shed it. ``bins`` is (features, rows)."""
-        chances = self.scale * _needs(self.pilot, bins) + self.share * K('floor',.25)
+        chances = self.scale * _needs(self.pilot, bins) + self.share * K('floor',.15)
         # Whole numbers, so that weights still add up to the same total in any order.
         factors = np.rint(1 / np.minimum(chances, 1))
         factors[minority_of(keys) | self.crowded.take(cells_of(keys))] = 1
@@ -56,5 +56,5 @@ class Thinning:
 
 def _needs(pilot: Ensemble, bins: Array) -> Array:
     """The square root of the odds: between uniform sampling and trusting the pilot fully."""
-    margins = pilot.margins(bins).clip(-30, 30) * K('pow',.5)
+    margins = pilot.margins(bins).clip(-30, 30) * K('pow',.8)
     return np.exp2(np.rint(margins * 8 / np.log(2)) / 8)
