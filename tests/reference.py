@@ -71,7 +71,7 @@ def best_level(bins, leaf_of, gradients, curvatures, smoothing, is_category):
     return best
 
 
-def adaboost_votes(trees, bins, y, weights, algorithm, rate, smoothing):
+def adaboost_votes(trees, bins, y, weights, algorithm, rate, smoothing, toward_parent):
     """The vote that each tree's leaves should get, as log-odds, given the trees' questions."""
     signs, balance = 2.0 * y - 1, np.log(weights[y == 0].sum() / weights[y == 1].sum())
     log_odds, votes = np.full(len(y), -balance), []
@@ -87,7 +87,11 @@ def adaboost_votes(trees, bins, y, weights, algorithm, rate, smoothing):
             error = np.minimum(plus, minus).sum() / w.sum()
             vote = np.where(plus > minus, 1, -1) * rate * np.log((1 - error) / error)
         else:
-            vote = rate * np.clip((plus - minus) / (h + smoothing), -3, 3) * (2 if algorithm == "gentle" else 1)
+            step, all_leaves = np.zeros(len(h)), np.arange(len(h))
+            for level in range(1, len(features) + 1):
+                same_node = all_leaves[:, None] % 2**level == all_leaves % 2**level
+                step = (same_node @ (plus - minus) + smoothing * step * toward_parent) / (same_node @ h + smoothing)
+            vote = rate * np.clip(step, -3, 3) * (2 if algorithm == "gentle" else 1)
         log_odds += vote[leaf_of]
         votes.append(vote)
     return np.array(votes)

@@ -11,7 +11,7 @@ import numpy as np
 
 from oss_spark.core.binning import transposed
 from oss_spark.core.ensemble import Ensemble, find_leaves
-from oss_spark.core.growing import grow_tree
+from oss_spark.core.growing import N_GROUPS, grow_tree
 from oss_spark.core.jit import Array, index, kernel
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
@@ -20,44 +20,60 @@ ALGORITHMS = ("logistic", "discrete", "gentle")
 _LOGISTIC, _DISCRETE = 0, 1
 ROUNDS_PER_STAGE = 10
 MIN_CANDIDATES = 4
+_MOST_LUCK = 2.0  # among splits that few positives cannot tell apart, let each have its turn
 MAX_STEP = 3.0  # a Newton step from almost no curvature would overshoot without bound
 _SMALLEST_ERROR = 1e-4  # stands in for an error of 0, to keep that tree's vote finite
 
 
-def boost(
-    rows: Rows, copies: float, is_category: Array, settings: Settings, rng: np.random.Generator,
-) -> Iterator[Ensemble]:
-    """Yield a few trees at a time, so that the caller may stop.
+class Booster:
+    """The rows' odds and weights, as trees vote on them one after another.
 
     ``rows`` has the majority first. Each minority row starts out worth ``copies`` majority rows:
     that is random oversampling, with nothing copied.
     """
-    kind = ALGORITHMS.index(settings.algorithm)
-    n_majority = len(rows) - int(np.count_nonzero(rows.is_minority))
-    by_feature, base = transposed(rows.bins), rows.unit_weights.astype(np.float32)
-    odds, weights = np.ones_like(base), np.empty_like(base)
-    leaves = np.zeros(len(rows), np.uint8)
-    state = base, odds, weights, n_majority, kind == _LOGISTIC
-    total = _reweigh(*state, leaves, np.array([-np.log(copies) / _log_odds_per_step(kind)]))
-    n_drawn = min(settings.sample_rows, len(rows)) if settings.sample_rows else np.inf
-    drawing = settings.splits_by_curvature, settings.smoothing if settings.splits_by_curvature else 1.0
 
-    for done in range(0, settings.n_rounds, ROUNDS_PER_STAGE):
-        trees = Ensemble.blank(min(ROUNDS_PER_STAGE, settings.n_rounds - done), settings.max_depth)
-        candidates = _choose_candidates(len(trees), len(is_category), settings, rng)
-        phases = rng.random((len(trees), candidates.shape[1] + 1))
-        for tree, (features, sides, votes) in enumerate(zip(trees.features, trees.sides, trees.votes, strict=True)):
-            sample, gradients, curvatures, smoothing = _draw(*state, total / n_drawn, phases[tree, -1], *drawing)
-            grow_tree(
-                rows.bins, sample, gradients, curvatures, candidates[tree], is_category,
-                phases[tree], smoothing, features, sides,
-            )  # fmt: skip
-            find_leaves(by_feature, features, sides, leaves)
-            total, error = _vote(*state, leaves, kind, settings.learning_rate, settings.smoothing, votes)
-            if error >= 0.5 or error == 0:
-                yield trees[: tree + (error == 0)]
-                return
-        yield trees
+    def __init__(self, rows: Rows, copies: float, settings: Settings) -> None:
+        self.bins, self.by_feature, self.settings = rows.bins, transposed(rows.bins), settings
+        self.leaves, kind = np.zeros(len(rows), np.uint8), ALGORITHMS.index(settings.algorithm)
+        base, n_majority = rows.unit_weights.astype(np.float32), len(rows) - int(np.count_nonzero(rows.is_minority))
+        self.state = base, np.ones_like(base), np.empty_like(base), n_majority, kind == _LOGISTIC
+        self.rule = kind, settings.learning_rate, settings.smoothing, settings.is_careful
+        self.total = _reweigh(*self.state, self.leaves, np.array([-np.log(copies) / _log_odds_per_step(kind)]))
+
+    def grow(self, is_category: Array, rng: np.random.Generator) -> Iterator[Ensemble]:
+        """Yield a few trees at a time, so that the caller may stop."""
+        settings = self.settings
+        n_drawn = min(settings.sample_rows, len(self.leaves)) if settings.sample_rows else np.inf
+        drawing = (False, 1.0) if settings.is_careful else (True, settings.smoothing)
+        for done in range(0, settings.n_rounds, ROUNDS_PER_STAGE):
+            trees = Ensemble.blank(min(ROUNDS_PER_STAGE, settings.n_rounds - done), settings.max_depth)
+            candidates = _choose_candidates(len(trees), len(is_category), settings, rng)
+            phases = rng.random((len(trees), candidates.shape[1] + 1))
+            luck = rng.random(2 * N_GROUPS * (candidates.shape[1] + len(trees)), np.float32)
+            luck = 1 + np.float32(_MOST_LUCK * settings.is_careful) * luck * luck
+            for tree, (features, sides, votes) in enumerate(zip(trees.features, trees.sides, trees.votes, strict=True)):
+                sample, gradients, curvatures, smoothing = _draw(*self.state, self.total / n_drawn, phases[tree, -1], *drawing)
+                grow_tree(
+                    self.bins, sample, gradients, curvatures, candidates[tree], is_category,
+                    phases[tree], luck[tree * N_GROUPS :], smoothing, features, sides,
+                )  # fmt: skip
+                error = self._vote(features, sides, votes)
+                if error >= 0.5 or error == 0:
+                    yield trees[: tree + (error == 0)]
+                    return
+            yield trees
+
+    def revote(self, trees: Ensemble) -> Ensemble:
+        """The same questions, with the votes that these rows give them."""
+        votes = np.empty_like(trees.votes)
+        for tree in zip(trees.features, trees.sides, votes, strict=True):
+            self._vote(*tree)
+        return Ensemble(trees.features, trees.sides, votes)
+
+    def _vote(self, features: Array, sides: Array, votes: Array) -> float:
+        find_leaves(self.by_feature, features, sides, self.leaves)
+        self.total, error = _vote(*self.state, self.leaves, *self.rule, votes)
+        return error
 
 
 def _choose_candidates(
@@ -76,7 +92,7 @@ def _log_odds_per_step(kind: int) -> float:
 @kernel
 def _vote(
     base: Array, odds: Array, weights: Array, n_majority: int, is_logistic: bool,
-    leaves: Array, kind: int, rate: float, smoothing: float, votes: Array,
+    leaves: Array, kind: int, rate: float, smoothing: float, is_careful: bool, votes: Array,
 ) -> tuple[float, float]:  # fmt: skip
     """Set a tree's ``votes`` and apply them. Returns the total weight, and a discrete tree's error."""
     sums = _sum_by_leaf(base, odds, weights, n_majority, is_logistic, leaves, len(votes))
@@ -84,15 +100,37 @@ def _vote(
     for leaf in range(len(votes)):
         wrong, total = wrong + min(sums[0, leaf], sums[1, leaf]), total + sums[0, leaf] + sums[1, leaf]
     error = wrong / total if wrong else _SMALLEST_ERROR
+    newton = _newton_steps(sums, smoothing, is_careful)
     for leaf in range(len(votes)):
-        lean = sums[1, leaf] - sums[0, leaf]
         if kind == _DISCRETE:  # Freund and Schapire's vote, signed by the leaf's heavier class
-            steps[leaf] = rate * np.log((1 - error) / error) / (2 if lean > 0 else -2)
+            steps[leaf] = rate * np.log((1 - error) / error) / (2 if sums[1, leaf] > sums[0, leaf] else -2)
         else:
-            steps[leaf] = rate * min(max(lean / (sums[2, leaf] + smoothing), -MAX_STEP), MAX_STEP)
+            steps[leaf] = rate * min(max(newton[leaf], -MAX_STEP), MAX_STEP)
         votes[leaf] = steps[leaf] * _log_odds_per_step(kind)
     new_total = _reweigh(base, odds, weights, n_majority, is_logistic, leaves, steps)
     return new_total, wrong / total if kind == _DISCRETE else np.nan
+
+
+@kernel
+def _newton_steps(sums: Array, smoothing: float, toward_parent: bool) -> Array:
+    """Each leaf's step, shrunk toward 0, or toward its parent's where positives are few."""
+    n_leaves = sums.shape[1]
+    leans, curvatures = np.empty(2 * n_leaves), np.empty(2 * n_leaves)  # node i of n is at n + i
+    for leaf in range(n_leaves):
+        leans[n_leaves + leaf], curvatures[n_leaves + leaf] = sums[1, leaf] - sums[0, leaf], sums[2, leaf]
+    n = n_leaves // 2
+    while n:
+        for i in range(n):
+            leans[n + i] = leans[2 * n + i] + leans[3 * n + i]
+            curvatures[n + i] = curvatures[2 * n + i] + curvatures[3 * n + i]
+        n //= 2
+    steps, n = np.zeros(2 * n_leaves), 2
+    while n <= n_leaves:
+        for i in range(n):
+            prior = steps[n // 2 + (i & (n // 2 - 1))] * toward_parent
+            steps[n + i] = (leans[n + i] + smoothing * prior) / (curvatures[n + i] + smoothing)
+        n *= 2
+    return steps[n_leaves:]
 
 
 @kernel

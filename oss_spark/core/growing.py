@@ -12,7 +12,6 @@ from oss_spark.core.jit import Array, index, kernel
 # Each tree looks at a feature through 32 groups of bins, cut afresh by the current weights.
 # That keeps the histograms in cache, while the ensemble still uses every bin.
 N_GROUPS = 32
-_ORDERS = np.array([np.arange(N_BINS), np.roll(np.arange(N_BINS), -1)])  # missing first, last
 _TOTAL = 2.0**30  # what a sample adds up to once rounded, so that each half fits an int32
 
 
@@ -25,6 +24,7 @@ def grow_tree(
     candidates: Array,
     is_category: Array,
     phases: Array,
+    luck: Array,
     smoothing: float,
     features: Array,
     sides: Array,
@@ -32,7 +32,8 @@ def grow_tree(
     """Overwrite ``features[level]`` and ``sides[level, bin]`` (1 for right) with the best tree.
 
     ``bins`` is (rows, features); the tree sees ``rows`` of it and the ``candidates`` features.
-    ``phases``, in [0, 1) by candidate, shift the cuts between groups.
+    ``phases``, in [0, 1) by candidate, shift the cuts between groups. Each cut's gain is
+    multiplied by one entry of ``luck``, which has 64 for each candidate and 8 more.
     """
     packed, scale = _pack(gradients, curvatures)
     penalty = max(smoothing * scale, 1.0)
@@ -41,14 +42,16 @@ def grow_tree(
     # A view is a candidate with an order on its bins. A number with missing values has two.
     sources = np.empty(2 * len(candidates), np.uint32)
     groups = np.empty((2 * len(candidates), N_BINS), np.uint8)
-    n_views = 0
+    n_views, orders = 0, np.empty((2, N_BINS), np.uint8)
+    for place in range(N_BINS):  # missing values first, or last
+        orders[0, place], orders[1, place] = place, place + 1
     for source, feature in enumerate(candidates):
         histogram = fine[source]
         for missing_last in range(1 + (not is_category[feature] and histogram[MISSING] != 0)):
             if is_category[feature]:
                 _group(histogram, _by_rate(histogram, penalty), phases[source], groups[n_views])
             else:
-                _group(histogram, _ORDERS[missing_last].copy(), phases[source], groups[n_views])
+                _group(histogram, orders[missing_last], phases[source], groups[n_views])
                 if histogram[MISSING] == 0:
                     groups[n_views, MISSING] = groups[n_views, _median_bin(histogram)]
             sources[n_views] = source
@@ -59,13 +62,13 @@ def grow_tree(
     # cells[leaf, view, group] sums that group and all before it.
     cells = np.empty((1 << (depth - 1), n_views, N_GROUPS), np.int64)
     cells[0] = 0
-    for view in range(n_views):
-        for bin_ in range(N_BINS):
+    for bin_ in range(N_BINS):  # views side by side, so that no sum waits on itself
+        for view in range(n_views):
             cells[0, view, groups[view, bin_]] += fine[sources[view], bin_]
     _accumulate(cells[0])
     leaves, grouped = np.zeros(len(rows), np.uint8), _by_view(sample, sources, groups)
     for level in range(depth):
-        view, cut = _best_cut(cells[: 1 << level], penalty)
+        view, cut = _best_cut(cells[: 1 << level], penalty, luck[level:])
         features[level] = candidates[sources[view]]
         for bin_ in range(N_BINS):
             sides[level, bin_] = groups[view, bin_] > cut
@@ -114,7 +117,7 @@ def _mass(cell: int) -> np.float32:
 @kernel
 def _by_rate(histogram: Array, penalty: float) -> Array:
     """A category's bins by the vote that each would get alone: the best subset is a prefix."""
-    order = np.empty(N_BINS, np.int64)
+    order = np.empty(N_BINS, np.uint8)
     rates = np.empty(N_BINS)
     n_seen = 0
     for bin_ in range(N_BINS):
@@ -141,39 +144,50 @@ def _by_rate(histogram: Array, penalty: float) -> Array:
 @kernel
 def _group(histogram: Array, order: Array, phase: float, groups: Array) -> None:
     """Overwrite ``groups[bin]`` with runs of ``order``: by weight, but finer in the tails."""
-    masses = np.empty(N_BINS, np.float32)
-    total, n_occupied = 0.0, 0
+    masses, n_occupied = np.empty(N_BINS, np.float32), 0
     for bin_ in range(N_BINS):
         masses[bin_] = np.sqrt(_mass(histogram[bin_]))  # a heavy bin needs only one group
-    for mass in masses:
-        total += mass
-        n_occupied += mass > 0
-    group, last_step, last_place, below, rank = 0, 0, -1, 0.0, 0
+        n_occupied += histogram[bin_] != 0
+    if n_occupied <= N_GROUPS:
+        _group_singly(masses, order, phase, groups)
+        return
+    middles, below = np.empty(N_BINS, np.float32), np.float32(0)
     for place in range(N_BINS):
-        bin_ = order[place]
-        if masses[bin_] > 0:
-            step = rank
-            if n_occupied > N_GROUPS:
-                middle = (2 * below + masses[bin_]) / total  # from 0 to 2
-                along = np.sqrt(middle) if middle < 1 else 2 - np.sqrt(max(2 - middle, 0.0))
-                step = int(along * (N_GROUPS / 2 - 2) + phase)
-            # Missing values, at either end, never share a group with a number.
-            apart = step > last_step or bin_ == MISSING or order[last_place] == MISSING
-            if rank > 0 and apart:
+        mass = masses[order[place]]
+        middles[place], below = below + below + mass, below + mass
+    steps, two = np.empty(N_BINS, np.uint8), np.float32(2)
+    for place in range(N_BINS):
+        middle = middles[place] / below  # from 0 to 2
+        root = np.sqrt(abs(min(middle, two - middle)))
+        along = root if middle < np.float32(1) else two - root
+        steps[place] = np.int32(along * np.float32(N_GROUPS / 2 - 2) + np.float32(phase)) + 1
+    for place in range(N_BINS):
+        groups[order[place]] = steps[place]
+    if order[0] == MISSING or order[-1] == MISSING:  # it never shares a group with a number
+        groups[MISSING] = 0 if order[0] == MISSING else N_GROUPS - 1
+
+
+@kernel
+def _group_singly(masses: Array, order: Array, phase: float, groups: Array) -> None:
+    """A group for each occupied bin. ``phase`` shares out the empty bins between two of them."""
+    group, last_place = 0, -1
+    for place in range(N_BINS):
+        if masses[order[place]] > 0:
+            if last_place >= 0:
                 group += 1
                 for empty in range(last_place + 1 + int((place - last_place) * phase), place):
                     groups[order[empty]] = group
-            last_step, last_place, below, rank = step, place, below + masses[bin_], rank + 1
-        groups[bin_] = group
+            last_place = place
+        groups[order[place]] = group
 
 
 @kernel
 def _median_bin(histogram: Array) -> int:
-    remaining = 0.0
-    for cell in histogram:
-        remaining += _mass(cell) / 2
+    remaining = 0  # of the curvature, which is a cell's lower half
     for bin_ in range(N_BINS):
-        remaining -= _mass(histogram[bin_])
+        remaining += np.int32(histogram[bin_])
+    for bin_ in range(N_BINS):
+        remaining -= 2 * np.int32(histogram[bin_])
         if remaining < 0:
             return bin_
     return MISSING
@@ -189,7 +203,7 @@ def _accumulate(leaf: Array) -> None:
 
 
 @kernel
-def _best_cut(cells: Array, penalty: float) -> tuple[int, int]:
+def _best_cut(cells: Array, penalty: float, luck: Array) -> tuple[int, int]:
     """The view and last left group that gain most over all leaves. The first wins a tie."""
     gains = np.zeros(cells[0].size, np.float32)
     ridge = np.float32(penalty)
@@ -203,10 +217,11 @@ def _best_cut(cells: Array, penalty: float) -> tuple[int, int]:
             g_right, h_right = _unpack(whole - left[i])
             h_left, h_right = h_left + ridge, h_right + ridge
             gains[i] += (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
-    best = 0
+    best, most, unsplit = 0, np.float32(-np.inf), gains[N_GROUPS - 1]
     for i in range(len(gains)):
-        if gains[i] > gains[best]:
-            best = i
+        gain = (gains[i] - unsplit) * luck[i]
+        if gain > most:
+            best, most = i, gain
     return best // N_GROUPS, best % N_GROUPS
 
 

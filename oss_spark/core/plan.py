@@ -13,13 +13,14 @@ import numpy as np
 
 from oss_spark.core.hashing import N_CELLS, ONE, cells_of, minority_of, positions, scramble
 from oss_spark.core.jit import Array
-from oss_spark.core.knobs import K
 from oss_spark.core.pruning import MOST_MEMBERS
 from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
 from oss_spark.core.settings import Settings
 
 MIN_PARTITIONS = 4
 MIN_TASK_ROWS, MIN_TASK_RATIO = 30_000, 4  # of the majority, and its ratio to the minority
+# Shedding keeps this many majority rows, this many for each minority row, and this share.
+FEWEST_KEPT, KEPT_RATIO, KEPT_SHARE = 40_000, 8, 1 / 6
 MAX_TASK_ROWS = 1_000_000  # of each class
 MAX_TASK_BYTES = 2**26  # of each class's bins
 COMMON_COPIES = 32  # a row with this many copies will recur, so every task and fold gets some
@@ -53,11 +54,11 @@ class Plan:
         n_majority, n_minority = sizes
         cap = min(MAX_TASK_ROWS, MAX_TASK_BYTES // n_features)
         budget = (settings.n_partitions or MOST_MEMBERS) * cap
-        n_kept = min(max(K('K0',40000), K('Kp',8) * n_minority, n_distinct / K('Kn',6)), budget)
-        thins = settings.preset is None and (n_distinct > K('Kt',1.5) * n_kept or n_distinct > budget)
+        n_kept = min(max(FEWEST_KEPT, KEPT_RATIO * n_minority, KEPT_SHARE * n_distinct), budget)
+        thins = settings.preset is None and (n_distinct > 1.5 * n_kept or n_distinct > budget)
         kept_share = n_kept / n_distinct if thins else 1.0
         n_partitions = settings.n_partitions or min(
-            max(K('M',MIN_PARTITIONS), ceil(max(n_distinct * kept_share, n_minority) / cap)), MOST_MEMBERS
+            max(MIN_PARTITIONS, ceil(max(n_distinct * kept_share, n_minority) / cap)), MOST_MEMBERS
         )
         n_majority *= kept_share
         by_group, has_late = "group_col" in roles, "time_col" in roles or "validation_col" in roles
@@ -67,7 +68,7 @@ class Plan:
         if settings.preset == "paper":  # where R / M < 1, each partition matches the minority
             majority, minority = max(1 / n_partitions, n_minority / n_majority), 1.0
         else:  # partitions overlap where a disjoint one would be small or outnumbered
-            wanted = min(cap, max(K('W0',MIN_TASK_ROWS), K('Wp',MIN_TASK_RATIO) * n_minority))
+            wanted = min(cap, max(MIN_TASK_ROWS, MIN_TASK_RATIO * n_minority))
             majority, minority = max(1 / n_partitions, wanted / n_majority), cap / n_minority
         if by_group:  # the fold then falls anywhere on the circle, and thins every arc
             majority /= 1 - fold

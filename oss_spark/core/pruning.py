@@ -25,8 +25,9 @@ def merge_votes(members: Sequence[Ensemble], bins: Array, is_category: Array, se
     by_row, rng, n_leaves = transposed(bins), np.random.default_rng(seed), fixes.votes.shape[1]
     rows, ones = np.arange(len(by_row), dtype=np.uint32), np.ones(len(by_row))
     candidates, leaves = np.arange(len(bins), dtype=np.int32), np.empty(len(rows), np.uint8)
+    luck = np.ones(64 * len(bins) + 8, np.float32)
     for features, sides, votes in zip(fixes.features, fixes.sides, fixes.votes, strict=True):
-        grow_tree(by_row, rows, residuals, ones, candidates, is_category, rng.random(len(bins)), _SMOOTHING, features, sides)
+        grow_tree(by_row, rows, residuals, ones, candidates, is_category, rng.random(len(bins)), luck, _SMOOTHING, features, sides)
         find_leaves(bins, features, sides, leaves)
         sums, sizes = (np.bincount(leaves, amounts, n_leaves) for amounts in (residuals, ones))
         votes[:] = _RATE * sums / (sizes + _SMOOTHING)

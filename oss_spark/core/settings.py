@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from oss_spark.core.knobs import K
 from oss_spark.options import TrainOptions
 
 # Where selection was measured to hurt, `auto` leaves it out. On a small table, each majority row
 # near the border is needed. Where rows repeat, one removal takes a whole cell of the table.
 FEWEST_TO_SELECT = 160_000  # distinct majority rows
 MOST_COPIES = 1.1  # of the average one
+
+FEW_POSITIVES = 1000
 
 PAPER: dict[str, Any] = {
     "n_partitions": 4,
@@ -24,7 +25,7 @@ PAPER: dict[str, Any] = {
     "stops_early": False,
     "feature_share": 1.0,
     "sample_rows": None,
-    "splits_by_curvature": True,
+    "is_careful": False,
     "smoothing": 1e-6,
     "trend_share": 0.0,
 }
@@ -48,7 +49,7 @@ class Settings:
     stops_early: bool
     feature_share: float  # of the features that each tree may split
     sample_rows: int | None  # that each tree is grown on; None for all
-    splits_by_curvature: bool  # judge a split by its Newton step, or by least squares
+    is_careful: bool  # choose splits by least squares with some luck, and shrink leaves to parents
     trend_share: float  # the weight of a straight-line vote beside the trees
     smoothing: float  # added to a leaf's curvature
 
@@ -61,15 +62,15 @@ def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority
         return float(np.exp(np.interp(np.log(n_minority), np.log([200, 5000]), np.log([few, many]))))
 
     from_data: dict[str, Any] = {
-        "n_rounds": round(by_size(K('T0',300),K('T1',100))),
-        "max_depth": round(by_size(K('d0',6),K('d1',8))),
-        "learning_rate": by_size(K('lr0',.1),K('lr1',.4)),
-        "stops_early": options.n_rounds is None and K('es',True),
-        "feature_share": K('col',.5),
-        "sample_rows": round(by_size(K('S0',2000),K('S1',10000))),
-        "splits_by_curvature": n_minority >= 1000,
-        "trend_share": K('trend',.3) if n_minority < 1000 and options.n_rounds is None else 0.0,
-        "smoothing": by_size(K('l0',.3),K('l1',2.)),
+        "n_rounds": round(by_size(300,100)),
+        "max_depth": round(by_size(6,8)),
+        "learning_rate": by_size(.1,.4),
+        "stops_early": options.n_rounds is None,
+        "feature_share": .5,
+        "sample_rows": round(by_size(1500,10000)),
+        "is_careful": n_minority < FEW_POSITIVES,
+        "trend_share": .3 if n_minority < FEW_POSITIVES and options.n_rounds is None else 0.0,
+        "smoothing": by_size(.3,2.),
     }
     given = {
         f.name: value

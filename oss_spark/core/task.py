@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 
 from oss_spark.core.binning import MISSING, N_BINS, transposed
-from oss_spark.core.boosting import boost
+from oss_spark.core.boosting import Booster
 from oss_spark.core.decoding import Decoder
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.hashing import ONE
 from oss_spark.core.jit import Array
-from oss_spark.core.knobs import K
 from oss_spark.core.metrics import Tally
 from oss_spark.core.plan import Plan
 from oss_spark.core.rows import Rows
@@ -85,19 +84,24 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
     if settings.selection != "none":
         rows, removed = _clean(rows, brief)
         account |= removed
-    copies = 1.0
     if settings.oversampling != "none":
         n_majority, n_minority = rows.by_class(rows.counts)
         n_new = account["added_by_oversampling"] = max(round(n_majority - n_minority), 0)
         if settings.oversampling == "smote":
             rows = _add_synthetic(rows, min(n_new, len(rows)), brief, rng)
-        majority_weight, minority_weight = rows.by_class(rows.weights)
-        copies = majority_weight / minority_weight
-    stages = boost(rows, copies, brief.decoder.metric.is_category, settings, rng)
+    stages = _balanced(rows, settings).grow(brief.decoder.metric.is_category, rng)
     bins = transposed(held_out.bins)
-    trees, margins = _while_it_helps(stages, held_out, bins, settings.stops_early)
+    trees, margins = _while_it_helps(stages, held_out, bins, settings)
     margins += as_trees(trend, settings.max_depth).margins(bins)
+    if len(held_out) and not brief.plan.late_arc:  # now that the fold is scored, it can teach too
+        both = Rows.stack([rows, held_out])
+        trees = _balanced(both.scaled(np.ones(len(both))), settings).revote(trees)
     return Member(trees, _tally(held_out, margins), trend, account)
+
+
+def _balanced(rows: Rows, settings: Settings) -> Booster:
+    majority_weight, minority_weight = rows.by_class(rows.weights)
+    return Booster(rows, 1.0 if settings.oversampling == "none" else majority_weight / minority_weight, settings)
 
 
 def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
@@ -140,23 +144,23 @@ def _add_synthetic(rows: Rows, n_new: int, brief: Brief, rng: np.random.Generato
 
 
 def _while_it_helps(
-    stages: Iterator[Ensemble], held_out: Rows, bins: Array, may_stop: bool
+    stages: Iterator[Ensemble], held_out: Rows, bins: Array, settings: Settings
 ) -> tuple[Ensemble, Array]:
     """Take trees until the held-out rows have long stopped improving."""
     margins = np.zeros(len(held_out))
     majority_weight, minority_weight = held_out.by_class(held_out.weights)
-    taken, losses, negligible = [], [], K('neg',_NEGLIGIBLE) * minority_weight
+    taken, losses, negligible = [], [], _NEGLIGIBLE * minority_weight
     for trees in stages:
         taken.append(trees)
         margins += trees.margins(bins)
-        if may_stop and majority_weight and minority_weight:
+        if settings.stops_early and majority_weight and minority_weight:
             tally = _tally(held_out, margins)
             log_odds = tally.scores * _TEMPER + np.log(minority_weight / majority_weight)
             misfits = np.logaddexp(0, [-log_odds, log_odds]) * [tally.positives, tally.negatives]
             losses.append(misfits.sum())
             # The merged vote averages away much of what a lone member overfits, so be patient.
             n_best = int(np.argmax(np.array(losses) <= min(losses) + negligible)) + 1
-            if len(losses) - n_best >= max(K('pat',3), n_best / 2):
+            if len(losses) - n_best >= max(6 if settings.is_careful else 3, n_best / 2):
                 break
     return Ensemble.join(taken), margins
 

@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oss_spark.core.binning import transposed
-from oss_spark.core.boosting import boost
+from oss_spark.core.boosting import Booster
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.hashing import ONE, cells_of, minority_of, scramble
 from oss_spark.core.jit import Array
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
-from oss_spark.core.knobs import K
 
 _PILOT = {"n_rounds": 20, "max_depth": 6, "learning_rate": 0.5, "sample_rows": 3000, "smoothing": 2.0}
-_MOST_HALVINGS = 40
+_EVEN_PART = 0.15  # of the rows that stay is drawn evenly, which bounds every weight
+_TRUST = 0.8  # 0 would sample evenly, and 1 in proportion to the pilot's odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +35,18 @@ class Thinning:
     ) -> "Thinning":
         majority, minority = (np.flatnonzero(sample.is_minority == c) for c in (False, True))
         rows = sample.take(np.append(majority[::2], minority))
-        settings = replace(settings, algorithm="logistic", splits_by_curvature=True, **_PILOT | K('pilot',{}))
+        settings = replace(settings, algorithm="logistic", is_careful=False, **_PILOT)
         rng = np.random.default_rng(settings.seed)
-        pilot = Ensemble.join(list(boost(rows, len(majority[::2]) / len(minority), is_category, settings, rng)))
+        pilot = Ensemble.join(list(Booster(rows, len(majority[::2]) / len(minority), settings).grow(is_category, rng)))
         # Rows that the pilot has not seen tell how many will stay.
         needs = _needs(pilot, transposed(sample.bins[majority[1::2]]))
         scales = share / needs.mean() * 2 ** (np.arange(-8, 48) / 4)
-        kept = np.minimum(np.outer(scales, needs[:1024]) + share * K('floor',.15), 1).mean(axis=1)
+        kept = np.minimum(np.outer(scales, needs[:1024]) + share * _EVEN_PART, 1).mean(axis=1)
         return cls(pilot, share, float(scales[abs(kept - share).argmin()]), crowded)
 
     def factors(self, bins: Array, keys: Array) -> Array:
         """What to multiply each row's weight by: 0 to shed it. ``bins`` is (features, rows)."""
-        chances = self.scale * _needs(self.pilot, bins) + self.share * K('floor',.15)
+        chances = self.scale * _needs(self.pilot, bins) + self.share * _EVEN_PART
         # Whole numbers, so that weights still add up to the same total in any order.
         factors = np.rint(1 / np.minimum(chances, 1))
         factors[minority_of(keys) | self.crowded.take(cells_of(keys))] = 1
@@ -55,6 +55,6 @@ class Thinning:
 
 
 def _needs(pilot: Ensemble, bins: Array) -> Array:
-    """The square root of the odds: between uniform sampling and trusting the pilot fully."""
-    margins = pilot.margins(bins).clip(-30, 30) * K('pow',.8)
+    """A power of the odds, in coarse steps, so that every processor rounds it alike."""
+    margins = pilot.margins(bins).clip(-30, 30) * _TRUST
     return np.exp2(np.rint(margins * 8 / np.log(2)) / 8)

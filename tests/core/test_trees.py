@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import reference
 from oss_spark.core.binning import SearchTable, find_edges, transposed
-from oss_spark.core.boosting import boost
+from oss_spark.core.boosting import Booster
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.growing import grow_tree
 from oss_spark.core.hashing import find_distinct
@@ -57,7 +57,7 @@ def test_each_level_asks_the_best_question(seed, has_categories):
     features, sides = tree.features[0], tree.sides[0]
     grow_tree(
         bins, rows, gradients, curvatures, np.arange(4, dtype=np.int32), is_category,
-        rng.random(5), 0.01, features, sides,
+        rng.random(5), np.ones(300, np.float32), 0.01, features, sides,
     )  # fmt: skip
     for level in range(depth):
         before, after = (reference.leaves(features[:n], sides[:n], bins) for n in (level, level + 1))
@@ -66,22 +66,23 @@ def test_each_level_asks_the_best_question(seed, has_categories):
 
 
 def boosted(bins, y, weights, **changes):
-    chosen = replace(settle(TrainOptions(n_rounds=12, max_depth=2, learning_rate=0.5), 500, 500, 50), **changes)
+    chosen = replace(settle(TrainOptions(n_rounds=12, max_depth=3, learning_rate=0.5), 500, 500, 50), **changes)
     rows = Rows.of(bins, y.astype(np.uint64), weights, np.zeros(len(y), np.uint16))
     copies, n_features = weights[y == 0].sum() / weights[y == 1].sum(), bins.shape[1]
-    stages = boost(rows, copies, np.zeros(n_features, bool), chosen, np.random.default_rng(0))
+    stages = Booster(rows, copies, chosen).grow(np.zeros(n_features, bool), np.random.default_rng(0))
     return Ensemble.join(list(stages)), chosen
 
 
 @pytest.mark.parametrize("algorithm", ["discrete", "gentle", "logistic"])
-def test_votes_and_weights_follow_adaboost(algorithm):
+@pytest.mark.parametrize("is_careful", [False, True])
+def test_votes_and_weights_follow_adaboost(algorithm, is_careful):
     rng = np.random.default_rng(1)
     y = (np.arange(400) >= 340).astype(int)
     bins = (rng.integers(1, 9, size=(400, 3)) + y[:, None]).astype(np.uint8)
     weights = rng.integers(1, 4, 400).astype(float)
     weights /= weights[y == 1].mean()
-    trees, chosen = boosted(bins, y, weights, algorithm=algorithm)
-    expected = reference.adaboost_votes(trees, bins, y, weights, algorithm, 0.5, chosen.smoothing)
+    trees, chosen = boosted(bins, y, weights, algorithm=algorithm, is_careful=is_careful)
+    expected = reference.adaboost_votes(trees, bins, y, weights, algorithm, 0.5, chosen.smoothing, is_careful)
     assert len(trees) == 12
     assert trees.votes == pytest.approx(expected, abs=2e-4)
 

@@ -1,2 +1,0 @@
-KNOBS = {}
-def K(n, d): return KNOBS.get(n, d)
