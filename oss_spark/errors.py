@@ -9,6 +9,13 @@ class InputError(ValueError):
     """The user can fix this; the commands print it without a traceback."""
 
 
+class InputChanged(InputError):
+    """Two passes over a table saw different rows."""
+
+    def __init__(self) -> None:
+        super().__init__("The input changed while it was being read; save a copy, and use that.")
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about a name that is not among ``known``."""
     names = list(known)

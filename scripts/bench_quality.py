@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from peers import PEERS
 from sklearn.metrics import average_precision_score, brier_score_loss
-from timing import OURS
-from tables import folds, print_table, read
 
 from oss_spark.sklearn import AdaBoostBalanceClassifier
+from peers import PEERS
+from tables import folds, print_table, read
+from timing import OURS
 
 MAIN_TABLES = [
     "adult", "bank-marketing", "caravan", "give-me-some-credit", "hypothyroid", "letter-z",

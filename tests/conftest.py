@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from oss_spark.cli.launching import prepare_environment
 from oss_spark.cli.main import main
-from oss_spark.cli.session import prepare_environment
 from oss_spark.sklearn import AdaBoostBalanceClassifier
 from samples import payments
 

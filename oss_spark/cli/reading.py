@@ -73,9 +73,9 @@ class Source:
 
     def _load(self, needs: Needs, keeps: str | None, width: int | None) -> Frame:
         given, spark = self._read_options(), session.spark()
-        require_ready_executors(spark)
         log.info("Reading %s", without_secrets(self.name))
         if self.format == "csv":
+            require_ready_executors(spark)
             return read_delimited(self.paths, self.first_file, given, self.options, needs, keeps)
         defaults = {
             "json": {"mode": "FAILFAST", "allowNumericLeadingZeros": "false"},

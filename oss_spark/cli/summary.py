@@ -22,6 +22,7 @@ FIGURES = {
 _COUNTS = {
     "majority_before": "Majority before",
     "minority_before": "Minority before",
+    "shed_as_easy": "Shed as easy",
     "removed_by_cnn": "Removed by CNN",
     "removed_by_tomek": "Removed by Tomek links",
     "removed_at_random": "Removed at random",

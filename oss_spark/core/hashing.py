@@ -41,6 +41,11 @@ def minority_of(keys: Array) -> Array:
     return (keys & ONE).astype(bool)
 
 
+def checksum(keys: Array) -> Array:
+    """Rows, minority rows and a sum of keys. Those of a table's parts add up to the table's."""
+    return np.array([len(keys), (keys & ONE).sum(), keys.sum()], np.uint64)
+
+
 def positions(keys: Array) -> Array:
     """Where each row falls on a circle of length 1, whatever its class."""
     return ((keys & _POSITION).view(np.int64) * 2.0**-42).astype(np.float32)

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.columns import Column, choose_features, kind_of, numbers
-from oss_spark.core.hashing import ONE, positions, row_keys, scramble
+from oss_spark.core.hashing import ONE, checksum, positions, row_keys, scramble
 from oss_spark.core.jit import Array
 from oss_spark.core.labels import Classes, unlabelled_note
 from oss_spark.core.profile import Profile, Sample
-from oss_spark.errors import InputError, listing, require_columns
+from oss_spark.errors import InputChanged, InputError, listing, require_columns
 from oss_spark.options import TableOptions
 
 # Every batch carries this Boolean column. Its name is one that no user would choose.
@@ -42,9 +42,11 @@ class Survey:
 
     profile: Profile
     moments: Profile | None  # a sample of the times, if validation goes by them
+    checksum: Array
 
     def merge(self, other: "Survey") -> "Survey":
         self.profile.merge(other.profile)
+        self.checksum = self.checksum + other.checksum
         if self.moments and other.moments:
             self.moments.merge(other.moments)
         return self
@@ -88,11 +90,12 @@ class Intake:
         return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
 
     def survey(self, batches: Iterable[pa.RecordBatch]) -> Survey:
-        survey = Survey(Profile(self.columns), Profile(_MOMENT) if "time_col" in self.roles else None)
+        survey = Survey(Profile(self.columns), Profile(_MOMENT) if "time_col" in self.roles else None, np.zeros(3, np.uint64))
         for batch in batches:
             if "validation_col" in self.roles:
                 batch = batch.filter(~self.is_validation(batch))
             keys = self.keys(batch)
+            survey.checksum += checksum(keys)
             survey.profile.add(batch.select(self.names), keys)
             if survey.moments:
                 moments = self.moments(batch)
@@ -143,8 +146,10 @@ def first_pass(
 ) -> tuple[Intake, Survey, list[str]]:
     """Survey the table by ``scan``, again if it has ids to leave out, and note what was left out."""
     survey, notes = scan(intake), []
+    n_rows = classes.n_majority + classes.n_minority
+    if survey.checksum[:2].tolist() != [n_rows, classes.n_minority]:
+        raise InputChanged
     if options.features is None:
-        n_rows = classes.n_majority + classes.n_minority
         intake, ids = intake.without_ids(survey.profile.sample(), n_rows)
         if ids:
             notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")

@@ -16,8 +16,10 @@ from oss_spark.core.intake import (
     read_flags,
     read_weights,
 )
+from oss_spark.core.jit import Array
 from oss_spark.core.labels import Classes
 from oss_spark.core.model import Model
+from oss_spark.core.rows import Rows
 from oss_spark.core.tables import Table
 from oss_spark.core.task import Member, run_task
 from oss_spark.core.threads import count_threads, map_on_threads, single_threaded_blas
@@ -33,14 +35,19 @@ def train(
     table, intake, classes = take_in(table, labels, label, options)
     training = Training.prepare(intake, classes, partial(survey, table, n_jobs=n_jobs), options)
     plan = training.brief.plan
-    parts = map_on_threads(lambda span: training.binner.rows(table.batch(span)).distinct(), table.spans(), n_jobs)
+
+    def read(span: slice) -> tuple[Rows, Array]:
+        rows, receipt = training.binner.rows(table.batch(span))
+        return rows.distinct(), receipt
+
+    parts, receipts = zip(*map_on_threads(read, table.spans(), n_jobs), strict=True)
 
     def run(task: int) -> Member:
         return run_task(training.brief, task, (plan.route(part, task) for part in parts))
 
     with single_threaded_blas():
         members = map_on_threads(run, range(plan.n_partitions), n_jobs)
-        return training.reduce(members, {"label": label, "label_type": str(labels.type)})
+        return training.reduce(members, np.sum(receipts, axis=0), {"label": label, "label_type": str(labels.type)})
 
 
 def take_in(

@@ -9,7 +9,7 @@ import pyarrow as pa
 from oss_spark.core.columns import Column
 from oss_spark.core.hashing import N_CELLS, ONE, cells_of, find_distinct, minority_of
 from oss_spark.core.jit import Array
-from oss_spark.errors import InputError
+from oss_spark.errors import InputChanged
 
 _NO_LIMIT = np.iinfo(np.uint64).max
 
@@ -66,7 +66,7 @@ class Profile:
 
     def sample(self) -> Sample:
         if not self._parts:
-            raise InputError("The input changed while it was being read; save it first.")
+            raise InputChanged
         whole = Sample(
             pa.concat_batches([part.rows for part in self._parts]),
             np.concatenate([part.keys for part in self._parts]),

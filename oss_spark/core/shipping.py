@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from oss_spark.core.binner import Binner
+from oss_spark.core.jit import Array
 from oss_spark.core.plan import Plan
 from oss_spark.core.rows import Rows
 from oss_spark.core.task import Brief, run_task
-from oss_spark.core.training import Binner
 
 PACKED = "id int, item binary"
 _BLOCK_BYTES = 2**23  # of bins gathered before they are routed: few, large blocks shuffle fastest
@@ -45,24 +47,28 @@ def merge_partition(merge: Callable[[Any, Any], Any], batches: Batches) -> Batch
 
 
 def route_rows(binner: Binner, plan: Plan, batches: Batches) -> Batches:
-    def flush(parts: list[Rows]) -> Batches:
-        rows = Rows.stack(parts).distinct()  # so that a much repeated row makes no straggler
-        parts.clear()
-        for task in range(plan.n_partitions):
-            yield pack(plan.route(rows, task), task)
+    """Every task gets a part of every block, with the receipt for the whole block."""
 
-    parts: list[Rows] = []
+    def flush() -> Batches:
+        parts, receipts = zip(*block, strict=True)
+        block.clear()
+        rows = Rows.stack(parts).distinct()  # so that a much repeated row makes no straggler
+        for task in range(plan.n_partitions):
+            yield pack((plan.route(rows, task), np.sum(receipts, axis=0)), task)
+
+    block: list[tuple[Rows, Array]] = []
     for batch in batches:
-        parts.append(binner.rows(batch))
-        if sum(part.bins.nbytes + part.keys.nbytes for part in parts) >= _BLOCK_BYTES:
-            yield from flush(parts)
-    if parts:
-        yield from flush(parts)
+        block.append(binner.rows(batch))
+        if sum(part.bins.nbytes + part.keys.nbytes for part, _ in block) >= _BLOCK_BYTES:
+            yield from flush()
+    if block:
+        yield from flush()
 
 
 def run_tasks(brief: Brief, batches: Batches) -> Batches:
-    by_task = defaultdict(list)
-    for task, rows in unpack(batches):
-        by_task[task].append(rows)
-    for task in list(by_task):
-        yield pack((task, run_task(brief, task, iter(by_task.pop(task)))))
+    parts, receipts = defaultdict(list), defaultdict(list)
+    for task, (rows, receipt) in unpack(batches):
+        parts[task].append(rows)
+        receipts[task].append(receipt)
+    for task in receipts:
+        yield pack((task, run_task(brief, task, iter(parts.pop(task))), np.sum(receipts[task], axis=0)))

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from oss_spark.core.binner import Binner
 from oss_spark.core.binning import transposed
 from oss_spark.core.calibration import Calibration
 from oss_spark.core.decoding import Decoder
@@ -21,42 +21,17 @@ from oss_spark.core.metrics import Tally
 from oss_spark.core.model import Model
 from oss_spark.core.plan import Plan
 from oss_spark.core.pruning import MOST_MEMBERS, merge_votes
-from oss_spark.core.thinning import Thinning
-from oss_spark.core.rows import GROUP_STEPS, LATE, Rows
+from oss_spark.core.rows import Rows
 from oss_spark.core.settings import settle
 from oss_spark.core.signals import bin_shares, giveaways, importances
 from oss_spark.core.smote import shortage
 from oss_spark.core.task import Brief, Member
+from oss_spark.core.thinning import Thinning
 from oss_spark.core.trend import as_trees
-from oss_spark.errors import listing
+from oss_spark.errors import InputChanged, listing
 from oss_spark.options import TrainOptions
 
 _IDLE_MB, _BYTES_PER_ROW = 250, 120  # a Python worker with its libraries; a row apart from its bins
-
-
-@dataclass(frozen=True, eq=False)
-class Binner:
-    """Turns a batch into the rows that travel to the tasks."""
-
-    intake: Intake
-    encoding: Encoding
-    first_late_moment: float | None
-    thinning: Thinning | None
-
-    def rows(self, batch: pa.RecordBatch) -> Rows:
-        intake, tags = self.intake, np.zeros(batch.num_rows, np.uint16)
-        if "group_col" in intake.roles:
-            tags |= (intake.group_positions(batch) * GROUP_STEPS).astype(np.uint16)
-        if self.first_late_moment is not None:
-            tags |= LATE * (intake.moments(batch) >= self.first_late_moment)
-        if "validation_col" in intake.roles:
-            tags |= LATE * intake.is_validation(batch)
-        bins, keys, weights = self.encoding.bin(batch), intake.keys(batch), intake.weights(batch)
-        if self.thinning is None:
-            return Rows.of(transposed(bins), keys, weights, tags)
-        weights = weights * self.thinning.factors(bins, keys)
-        kept = np.flatnonzero(weights)
-        return Rows.of(transposed(bins.take(kept, axis=1)), keys[kept], weights[kept], tags[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +41,7 @@ class Training:
     brief: Brief
     shares: Array  # (class, feature, bin)
     probe: tuple[Array, Array]  # the bins of some rows of each class
+    checksum: Array
     notes: list[str]
 
     @classmethod
@@ -98,7 +74,7 @@ class Training:
             rows = Rows.of(transposed(bins), sample.keys, np.ones(len(sample.keys)), np.zeros(len(sample.keys), np.uint16))
             thinning = Thinning.learn(rows, decoder.metric.is_category, plan.kept_share, plan.crowded, settings)
         binner = Binner(intake, encoding, survey.first_late_moment(), thinning)
-        return cls(classes, binner, Brief(settings, plan, decoder), shares, probe, notes)
+        return cls(classes, binner, Brief(settings, plan, decoder), shares, probe, survey.checksum, notes)
 
     def outline(self) -> dict[str, Any]:
         """What ``--dry-run`` shows."""
@@ -116,8 +92,10 @@ class Training:
             "notes": self.notes,
         }
 
-    def reduce(self, members: Sequence[Member], source: dict[str, Any]) -> Model:
+    def reduce(self, members: Sequence[Member], receipt: Array, source: dict[str, Any]) -> Model:
         """Merge the votes, calibrate them and choose the threshold. Members come in task order."""
+        if (receipt[:-1] != self.checksum).any():
+            raise InputChanged
         classes, encoding, plan = self.classes, self.binner.encoding, self.brief.plan
         n_voters = sum(len(member.trees) > 0 for member in members)
         notes = list(self.notes)
@@ -146,6 +124,7 @@ class Training:
         training = source | {
             "imbalance_ratio": classes.n_majority / classes.n_minority,
             "n_partitions": len(members),
+            "shed_as_easy": int(receipt[-1]),
             **{name: sum(int(part[name]) for part in partitions) for name in totals},
             "validation": self._validation(),
             "weight_col": self.binner.intake.roles.get("weight_col"),

@@ -148,6 +148,9 @@ def require_ready_executors(spark: SparkSession) -> None:
     if (major, minor) < OLDEST_SPARK or major > NEWEST_MAJOR:
         raise InputError(f"This is Spark {spark.version}; run oss_spark on Spark 3.5 or 4.")
 
+    if spark.conf.get("spark.python.daemon.module", "") == "oss_spark.cli.daemon":
+        return  # local mode, on this very interpreter
+
     def versions(batches: Batches) -> Batches:  # nested, so that it travels without the package
         import oss_spark.core.training
 

@@ -5,7 +5,19 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column as Expression
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_type
-from pyspark.sql.types import ArrayType, DateType, NullType, StringType, TimestampNTZType, TimestampType, BooleanType, DataType, DecimalType, FractionalType, NumericType
+from pyspark.sql.types import (
+    ArrayType,
+    BooleanType,
+    DataType,
+    DateType,
+    DecimalType,
+    FractionalType,
+    NullType,
+    NumericType,
+    StringType,
+    TimestampNTZType,
+    TimestampType,
+)
 
 from oss_spark.core.columns import Column, describe, kind_of
 from oss_spark.core.intake import IS_MINORITY, Intake, Survey, needed_columns

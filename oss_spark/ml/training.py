@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 
 from oss_spark.core.labels import Classes
 from oss_spark.core.model import Model
 from oss_spark.core.shipping import PACKED, route_rows, run_tasks
 from oss_spark.core.training import Training
-from oss_spark.ml.frames import Frame, collect, partition_by_id
+from oss_spark.errors import InputChanged
+from oss_spark.ml.frames import Frame, cached, collect, partition_by_id
 from oss_spark.ml.intake import label_type, survey, take_in, usable
 from oss_spark.options import TrainOptions
 
@@ -28,11 +30,23 @@ def prepare(frame: Frame, label: str, options: TrainOptions, approve: Approve = 
 
 
 def train(frame: Frame, label: str, options: TrainOptions, approve: Approve = None) -> Model:
+    """Most tables read again faster than a cache fills, so only one that changes is cached."""
+    try:
+        return _train(frame, label, options, approve)
+    except InputChanged:
+        log.info("The input changes from one read to the next; caching it")
+    with cached(frame) as fixed:
+        return _train(fixed, label, options, approve)
+
+
+def _train(frame: Frame, label: str, options: TrainOptions, approve: Approve) -> Model:
     rows, training = prepare(frame, label, options, approve)
     plan = training.brief.plan
     log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)
     routed = rows.map(partial(route_rows, training.binner, plan), PACKED)
     tasks = Frame(partition_by_id(routed, plan.n_partitions))
-    members = dict(collect(tasks.map(partial(run_tasks, training.brief), PACKED)))
-    source = {"label": label, "label_type": label_type(frame, label)}
-    return training.reduce([members[task] for task in range(plan.n_partitions)], source)
+    results = sorted(collect(tasks.map(partial(run_tasks, training.brief), PACKED)), key=itemgetter(0))
+    if not results:
+        raise InputChanged
+    _, members, receipts = zip(*results, strict=True)
+    return training.reduce(members, receipts[0], {"label": label, "label_type": label_type(frame, label)})

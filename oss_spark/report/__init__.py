@@ -53,6 +53,7 @@ def _aggregates(model: Model, tally: Tally, subject: str) -> dict[str, Any]:
         "importances": list(summary["importances"].items())[:15],
         "selection": {
             "seen": sum(part["majority_rows"] for part in summary["partitions"]),
+            "shed": summary["shed_as_easy"],
             "cnn": summary["removed_by_cnn"],
             "tomek": summary["removed_by_tomek"],
         },

@@ -50,8 +50,8 @@ function drawCharts() {
     { barmode: "overlay", showlegend: true, legend: { x: 1, xanchor: "right" } });
 
   drawBars("importances", data.importances, { tickformat: ".0%" }, percent);
-  const { seen, cnn, tomek } = data.selection;
-  drawBars("selection", [["Kept", seen - cnn - tomek], ["Redundant", cnn], ["Borderline or noisy", tomek]],
+  const { shed, seen, cnn, tomek } = data.selection;
+  drawBars("selection", [["Shed as easy", shed], ["Kept", seen - cnn - tomek], ["Redundant", cnn], ["Borderline or noisy", tomek]],
     { title: "Majority rows" }, whole);
 }
 

@@ -41,7 +41,7 @@ def test_figures_equal_scikit_learns_with_ties_and_weights(seed):
     ],
 )
 def test_a_goal_gets_the_best_threshold(goal, worth):
-    scores, y, weights, tally = scored(0)
+    scores, _, weights, tally = scored(0)
 
     def judge(threshold):
         found = summarise(tally, threshold)

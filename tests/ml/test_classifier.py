@@ -7,14 +7,19 @@ from pyspark.ml.classification import OneVsRest, OneVsRestModel
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.linalg import Vectors
-from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder, TrainValidationSplit
+from pyspark.ml.tuning import (
+    CrossValidator,
+    CrossValidatorModel,
+    ParamGridBuilder,
+    TrainValidationSplit,
+)
 from pyspark.sql import functions as F
 from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
 
 import oss_spark
 from oss_spark import InputError, sklearn
 from oss_spark.ml import AdaBoostBalanceClassifier, AdaBoostBalanceModel, RareEventEvaluator
-from samples import blobs
+from samples import blobs, payments
 
 
 def chances(scored):
@@ -51,6 +56,14 @@ def test_options_give_scikit_learns_model_too(as_frame, table, options):
     expected = sklearn.AdaBoostBalanceClassifier(**options).fit(table, table["fraud"])
     model = AdaBoostBalanceClassifier(labelCol="fraud", **options).fit(as_frame(table).repartition(3))
     assert (model.trained.predict_proba(table) == expected.predict_proba(table)).all()
+
+
+def test_shedding_gives_scikit_learns_model(as_frame):
+    table = payments(90_000).query("fraud == 0 or age < 40")
+    expected = sklearn.AdaBoostBalanceClassifier().fit(table, table["fraud"])
+    model = AdaBoostBalanceClassifier(labelCol="fraud").fit(as_frame(table).repartition(3))
+    assert model.summary == expected.summary_
+    assert model.summary["shed_as_easy"] > 30_000
 
 
 def test_vectors_and_sparks_evaluators(vectors):

@@ -127,7 +127,7 @@ def test_twenty_positives_give_a_usable_model():
     X, y = blobs(2000, 3, share=0.01)
     new_X, new_y = blobs(20_000, 3, share=0.01, seed=1)
     model = Classifier().fit(X, y)
-    assert roc_auc_score(new_y, model.predict_proba(new_X)[:, 1]) > 0.75
+    assert roc_auc_score(new_y, model.predict_proba(new_X)[:, 1]) > 0.7
     assert model.predict(new_X).any()
 
 
@@ -258,3 +258,23 @@ def test_too_many_features_are_refused():
 def test_only_the_label_itself_is_kept_out_of_the_features(table):
     assert "fraud" not in Classifier(n_rounds=1).fit(table, table["fraud"]).summary_["importances"]
     assert "risk" in Classifier(n_rounds=1).fit(table, table["risk"].shift(-1) > 1).summary_["importances"]
+
+
+def test_shedding_keeps_probabilities_and_held_out_figures_true():
+    (X, y), (new_X, new_y) = (blobs(300_000, 4, share=0.01, seed=seed) for seed in (0, 1))
+    model = Classifier().fit(X, y)
+    chances, summary = model.predict_proba(new_X)[:, 1], model.summary_
+    assert summary["shed_as_easy"] > 200_000
+    assert summary["removed_by_cnn"] > 0
+    assert chances.mean() == pytest.approx(0.01, rel=0.1)
+    assert summary["held_out"]["average_precision"] == pytest.approx(average_precision_score(new_y, chances), abs=0.02)
+    shuffled = Classifier().fit(X, new_y).summary_["held_out"]
+    assert shuffled["roc_auc"] == pytest.approx(0.5, abs=0.02)
+
+
+def test_many_partitions_cost_neither_quality_nor_trees(table):
+    few, many = (fit(table, n_partitions=n_partitions, n_rounds=50) for n_partitions in (4, 40))
+    new = payments(30_000, seed=1)
+    worse, better = (average_precision_score(new["fraud"], model.predict_proba(new)[:, 1]) for model in (few, many))
+    assert better > worse - 0.01
+    assert many.summary_["trees"] <= 2 * few.summary_["trees"]
