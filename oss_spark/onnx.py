@@ -20,7 +20,9 @@ from oss_spark.errors import InputError
 try:
     from onnx import TensorProto, helper, numpy_helper
 except ImportError:
-    raise InputError("Export needs the onnx extra; install it with: pip install 'onnx>=1.17'") from None
+    raise InputError(
+        "Export needs the onnx extra; install it with: pip install 'onnx>=1.17'"
+    ) from None
 
 NULL_TEXT = "<null>"  # ONNX has no null: numbers and times use NaN, and text uses this
 _CALENDAR = np.arange(146_097).astype("datetime64[D]")  # it repeats every 400 years
@@ -47,12 +49,18 @@ class _Graph:
         return f"oss_spark/{next(self._serials)}"
 
 
-def to_onnx(model: Model, probability_col: str = "probability", prediction_col: str = "prediction") -> bytes:
+def to_onnx(
+    model: Model, probability_col: str = "probability", prediction_col: str = "prediction"
+) -> bytes:
     encoding, calibration, node = model.encoding, model.calibration, _Graph()
     if taken := {probability_col, prediction_col} & {column.name for column in encoding.columns}:
-        raise InputError(f"A feature is named {taken.pop()!r}; use --probability-col or --prediction-col.")
+        raise InputError(
+            f"A feature is named {taken.pop()!r}; use --probability-col or --prediction-col."
+        )
     margins = _margins(node, _bins(node, encoding), model.trees)
-    log_odds = node("Add", node("Mul", margins, float(calibration.slope)), float(calibration.intercept))
+    log_odds = node(
+        "Add", node("Mul", margins, float(calibration.slope)), float(calibration.intercept)
+    )
     against = node("Exp", node("Neg", node("Clip", log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)))
     chance = node("Div", 1.0, node("Add", against, 1.0), output=probability_col)
     is_flagged = node("Cast", node("GreaterOrEqual", chance, model.threshold), to=TensorProto.INT64)
@@ -98,7 +106,9 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
         flat, place = node("Identity", table), node("Identity", starts)
         for step in 128 >> np.arange(8, dtype=np.int32):
             ahead = node("Add", place, step)
-            place = node("Where", node("LessOrEqual", node("Gather", flat, ahead), values), ahead, place)
+            place = node(
+                "Where", node("LessOrEqual", node("Gather", flat, ahead), values), ahead, place
+            )
         parts.append(node("Mul", node("Sub", place, starts - 1), is_known))
     return node("Concat", *parts, axis=1)
 
@@ -133,7 +143,9 @@ def _margins(node: _Graph, bins: str, trees: Ensemble) -> str:
     numbers = np.arange(len(trees), dtype=np.int32)
     leaves = node("Identity", numbers * trees.votes.shape[1])
     for level in range(trees.features.shape[1]):
-        places = node("Add", node("Gather", bins, trees.features[:, level], axis=1), numbers * N_BINS)
+        places = node(
+            "Add", node("Gather", bins, trees.features[:, level], axis=1), numbers * N_BINS
+        )
         bits = node("Gather", trees.sides[:, level].ravel() << level, places)
         leaves = node("Add", leaves, node("Cast", bits, to=TensorProto.INT32))
     votes = node("Gather", trees.votes.ravel().astype(np.float64), leaves)

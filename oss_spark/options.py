@@ -28,7 +28,8 @@ class TableOptions:
     )
     exclude: list[str] | None = option(None, "Columns not to learn from.", metavar="COL")
     positive: list[Label] | None = option(
-        None, "Label values that form the class of interest. Default: the rarer of two.",
+        None,
+        "Label values that form the class of interest. Default: the rarer of two.",
         metavar="VALUE",
     )
     condense: Literal["batch", "sequential"] = option(
@@ -49,8 +50,10 @@ class TrainOptions(TableOptions):
         None, "M, the number of tasks. Default: from the table's size.", at_least=1, at_most=10_000
     )
     n_rounds: int | None = option(
-        None, "Trees in each partition. Default: until held-out rows stop improving.",
-        at_least=1, at_most=10_000,
+        None,
+        "Trees in each partition. Default: until held-out rows stop improving.",
+        at_least=1,
+        at_most=10_000,
     )
     max_depth: int | None = option(
         None, "Depth of each tree. Default: from the minority's size.", at_least=1, at_most=8
@@ -76,7 +79,9 @@ class TrainOptions(TableOptions):
         "recall=0.8, top=0.01, cost=1:20 (a false alarm against a miss), threshold=0.5 or sign.",
     )
     weight_col: str | None = option(None, "Column of row weights.", metavar="COL")
-    time_col: str | None = option(None, "Validate on the latest rows by this column.", metavar="COL")
+    time_col: str | None = option(
+        None, "Validate on the latest rows by this column.", metavar="COL"
+    )
     group_col: str | None = option(
         None, "Keep rows that share this column's value in one fold.", metavar="COL"
     )

@@ -1,7 +1,7 @@
 """Ranking, calibration and fit time of every model at its defaults, on the same folds.
 
-    python scripts/bench_quality.py --data DIR            # against the peers
-    python scripts/bench_quality.py --data DIR --ablation # what each step adds
+python scripts/bench_quality.py --data DIR            # against the peers
+python scripts/bench_quality.py --data DIR --ablation # what each step adds
 """
 
 import argparse
@@ -85,7 +85,9 @@ def report(records: pd.DataFrame) -> None:
         optimism = (own["held out"] - own["average precision"]).mean()
         rates = own["predicted / true rate"][own["positives"] >= 1000]
         print(f"Held-out minus test average precision, mean: {optimism:+.4f}")
-        print(f"Predicted / true rate, 1,000 positives or more: {rates.min():.3f} to {rates.max():.3f}")
+        print(
+            f"Predicted / true rate, 1,000 positives or more: {rates.min():.3f} to {rates.max():.3f}"
+        )
 
 
 def main() -> None:

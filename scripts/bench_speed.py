@@ -19,7 +19,10 @@ from tables import print_table
 LARGE = "creditcard flights-cancelled covtype-4-vs-2 donors kdd99-http kdd99-probe skin"
 PARTS = {
     "fit": (speed_local.fit, f"{LARGE} 1000000x30 10000000x30 500000x12-text 300000x300-sparse"),
-    "small": (speed_local.fit, "5000x20 hypothyroid ozone wine-quality mammography letter-z adult 8000x2000"),
+    "small": (
+        speed_local.fit,
+        "5000x20 hypothyroid ozone wine-quality mammography letter-z adult 8000x2000",
+    ),
     "score": (speed_local.score, "creditcard flights-cancelled 1000000x30"),
     "select": (
         speed_local.select,
@@ -35,20 +38,30 @@ PARTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--data", type=Path, help="the public tables; without it, only synthetic ones")
+    parser.add_argument(
+        "--data", type=Path, help="the public tables; without it, only synthetic ones"
+    )
     parser.add_argument("--tables", nargs="+")
     args = parser.parse_args()
     for part in args.parts or PARTS:
         measure, usual = PARTS[part]
-        names = [n for n in args.tables or usual.split() if args.data or n.rpartition(":")[2][0].isdigit()]
+        names = [
+            n
+            for n in args.tables or usual.split()
+            if args.data or n.rpartition(":")[2][0].isdigit()
+        ]
         if names:
             results = pd.DataFrame(measure(args.data, names)).set_index("table")
             print(f"## {part}\n")
             print_table(results)
             if part in ("fit", "small"):
-                print(f"Geometric mean of the ratios: {np.exp(np.log(results['ratio']).mean()):.2f}\n")
+                print(
+                    f"Geometric mean of the ratios: {np.exp(np.log(results['ratio']).mean()):.2f}\n"
+                )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,16 @@ from pathlib import Path
 import pandas as pd
 
 # Known before departure. Actual times, delays and the tail number would give the answer away.
-SCHEDULE = ["month", "day", "sched_dep_time", "sched_arr_time", "carrier", "origin", "dest", "distance"]
+SCHEDULE = [
+    "month",
+    "day",
+    "sched_dep_time",
+    "sched_arr_time",
+    "carrier",
+    "origin",
+    "dest",
+    "distance",
+]
 WEATHER = ["temp", "dewp", "humid", "wind_dir", "wind_speed", "precip", "pressure", "visib"]
 
 

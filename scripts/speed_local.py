@@ -26,13 +26,18 @@ Rows = Iterator[dict[str, Any]]
 
 
 def fit(data: Path, names: list[str]) -> Rows:
-    makers = {OURS: lambda _: ours.AdaBoostBalanceClassifier()} | {n: PEERS[n] for n in ("XGBoost", "LightGBM")}
+    makers = {OURS: lambda _: ours.AdaBoostBalanceClassifier()} | {
+        n: PEERS[n] for n in ("XGBoost", "LightGBM")
+    }
     for name in names:
         X, y, X_test, y_test = next(folds(*read(data, name)))
         for make in makers.values():
             make(X).fit(X[:1000], np.arange(1000) % 9 == 0)
         timings = race({n: partial(make(X).fit, X, y) for n, make in makers.items()})
-        quality = {n: average_precision_score(y_test, t.result.predict_proba(X_test)[:, 1]) for n, t in timings.items()}
+        quality = {
+            n: average_precision_score(y_test, t.result.predict_proba(X_test)[:, 1])
+            for n, t in timings.items()
+        }
         peer, row = against_fastest(timings)
         yield {"table": name, "rows": len(y)} | row | {
             "our AP": quality[OURS], "XGBoost AP": quality["XGBoost"], "LightGBM AP": quality["LightGBM"],
@@ -74,8 +79,16 @@ def select(data: Path, names: list[str]) -> Rows:
         X, y = read(data, table)
         X = np.ascontiguousarray(X, float)
         seed = {} if sampler == "TomekLinks" else {"random_state": 0}
-        own, peer = getattr(ours, sampler)(scale=False), getattr(imbalanced, sampler)(n_jobs=-1, **seed)
-        timings = race({OURS: partial(own.fit_resample, X, y), "imbalanced-learn": partial(peer.fit_resample, X, y)})
+        own, peer = (
+            getattr(ours, sampler)(scale=False),
+            getattr(imbalanced, sampler)(n_jobs=-1, **seed),
+        )
+        timings = race(
+            {
+                OURS: partial(own.fit_resample, X, y),
+                "imbalanced-learn": partial(peer.fit_resample, X, y),
+            }
+        )
         memory = {"input MB": megabytes(X), "our MB": timings[OURS].megabytes}
         yield {"table": table, "sampler": sampler} | against_fastest(timings)[1] | memory
 
@@ -85,7 +98,12 @@ def repeats(data: Path, names: list[str]) -> Rows:
     for name in names:
         X, y = read(data, name)
         noisy = X + np.random.default_rng(0).normal(0, 1e-3, X.shape)
-        timings = race({n: partial(ours.OneSidedSelection().fit, rows, y) for n, rows in [("with", X), ("without", noisy)]})
+        timings = race(
+            {
+                n: partial(ours.OneSidedSelection().fit, rows, y)
+                for n, rows in [("with", X), ("without", noisy)]
+            }
+        )
         yield {"table": name} | {f"{n} repeats, s": timing.seconds for n, timing in timings.items()}
 
 
@@ -96,20 +114,32 @@ def blocks(data: Path, names: list[str]) -> Rows:
         row: dict[str, Any] = {"table": name}
         for sampler in ("OneSidedSelection", "TomekLinks"):
             exact, blocked = (getattr(ours, sampler)(block_rows=n) for n in (0, 4096))
-            timings = race({"exact": partial(exact.fit, X, y), "blocked": partial(blocked.fit, X, y)})
+            timings = race(
+                {"exact": partial(exact.fit, X, y), "blocked": partial(blocked.fit, X, y)}
+            )
             a, b = (~np.isin(np.arange(len(y)), s.sample_indices_) for s in (exact, blocked))
             if sampler == "TomekLinks":
-                row |= {"exact links found": (a & b).sum() / a.sum(), "blocked links true": (a & b).sum() / b.sum()}
+                row |= {
+                    "exact links found": (a & b).sum() / a.sum(),
+                    "blocked links true": (a & b).sum() / b.sum(),
+                }
             else:
                 row |= {f"{n}, s": t.seconds for n, t in timings.items()}
-                row |= {"exact removes": a.mean(), "blocked removes": b.mean(), "same fate": (a == b).mean()}
+                row |= {
+                    "exact removes": a.mean(),
+                    "blocked removes": b.mean(),
+                    "same fate": (a == b).mean(),
+                }
         yield row
 
 
 def cores(data: Path, names: list[str]) -> Rows:
     for name in names:
         X, y, *_ = next(folds(*read(data, name)))
-        timings = race({str(n): partial(ours.AdaBoostBalanceClassifier(n_jobs=n).fit, X, y) for n in (1, 2)}, budget=6)
+        timings = race(
+            {str(n): partial(ours.AdaBoostBalanceClassifier(n_jobs=n).fit, X, y) for n in (1, 2)},
+            budget=6,
+        )
         one, two = (timing.seconds for timing in timings.values())
         yield {"table": name, "one core, s": one, "two cores, s": two, "ratio": one / two}
 
@@ -122,10 +152,20 @@ def compilation(data: Path, names: list[str]) -> Rows:
         with TemporaryDirectory() as folder:
             X, y = read(data, name)
             pd.DataFrame(X).assign(y=y).to_parquet(f"{folder}/table")
-            command, cache = [sys.executable, "-c", program, f"{folder}/table"], {"NUMBA_CACHE_DIR": folder}
-            run = partial(subprocess.run, command, env=os.environ | cache, check=True, capture_output=True)
+            command, cache = (
+                [sys.executable, "-c", program, f"{folder}/table"],
+                {"NUMBA_CACHE_DIR": folder},
+            )
+            run = partial(
+                subprocess.run, command, env=os.environ | cache, check=True, capture_output=True
+            )
             first, later = (race({OURS: run}, most_runs=1)[OURS].seconds for _ in range(2))
-        yield {"table": name, "first run, s": first, "second run, s": later, "compiling, s": first - later}
+        yield {
+            "table": name,
+            "first run, s": first,
+            "second run, s": later,
+            "compiling, s": first - later,
+        }
 
 
 def _repeat(function: Any, argument: Any) -> None:

@@ -41,13 +41,17 @@ def spark(data: Path, names: list[str]) -> Rows:
         quiet = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
         with SparkSession.builder.config(map=quiet).getOrCreate() as session:
             for place, name in enumerate(["20000x30", *names]):  # the first only warms the JVM
-                tables = [session.read.parquet(path) for path in _saved(data, name, f"{folder}/{place}")]
+                tables = [
+                    session.read.parquet(path) for path in _saved(data, name, f"{folder}/{place}")
+                ]
                 rows = list(_on_spark(*tables))
                 yield from ({"table": name} | row for row in rows if place)
 
 
 def _on_spark(train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: DataFrame) -> Rows:
-    assembler = VectorAssembler(inputCols=coded.columns[:-1], outputCol="features", handleInvalid="keep")
+    assembler = VectorAssembler(
+        inputCols=coded.columns[:-1], outputCol="features", handleInvalid="keep"
+    )
     vectors, judge = assembler.transform(coded), ml.RareEventEvaluator().evaluate
     ways = {
         OURS: partial(ml.AdaBoostBalanceClassifier().fit, train),
@@ -63,7 +67,10 @@ def _on_spark(train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: D
         row = against_fastest({key: timings[key] for key in (OURS, name)})[1]
         yield {"work": "fit"} | row | {"our AP": judge(own.transform(test)), "peer AP": quality}
     ours, theirs = own.transform(train), peer.transform(vectors)
-    scoring = {OURS: partial(_drain, ours.select("probability")), "xgboost.spark": partial(_drain, theirs.select("probability"))}
+    scoring = {
+        OURS: partial(_drain, ours.select("probability")),
+        "xgboost.spark": partial(_drain, theirs.select("probability")),
+    }
     yield {"work": "score"} | against_fastest(race(scoring, budget=6, most_runs=3))[1]
     by_spark = BinaryClassificationEvaluator(metricName="areaUnderPR").evaluate
     judging = {OURS: partial(judge, ours), "xgboost.spark": partial(by_spark, theirs)}
@@ -79,20 +86,29 @@ def commands(data: Path, names: list[str]) -> Rows:
             train, _, coded, _ = _saved(data, name, f"{folder}/table")
 
             def run(*arguments: str) -> Any:
-                return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+                return partial(
+                    subprocess.run, [sys.executable, *arguments], check=True, capture_output=True
+                )
 
             def ours(command: str, *arguments: str, train: str = train) -> Any:
                 return run("-m", "oss_spark", command, train, "--overwrite", *arguments)
 
             model, output = ("--model", f"{folder}/m"), ("--output", f"{folder}/out")
-            ways = {OURS: ours("train", "--label", "label", *model), "xgboost.spark": run("-c", XGBOOST_SCRIPT, coded, f"{folder}/x")}
-            yield {"table": name, "command": "train"} | against_fastest(race(ways, budget=40, most_runs=2))[1]
+            ways = {
+                OURS: ours("train", "--label", "label", *model),
+                "xgboost.spark": run("-c", XGBOOST_SCRIPT, coded, f"{folder}/x"),
+            }
+            yield {"table": name, "command": "train"} | against_fastest(
+                race(ways, budget=40, most_runs=2)
+            )[1]
             others = {
                 "predict": ours("predict", *model, *output),
                 "predict --explain 3": ours("predict", *model, *output, "--explain", "3"),
                 "evaluate": ours("evaluate", *model),
             } | {
-                f"resample --method {method}": ours("resample", "--label", "label", *output, "--method", method)
+                f"resample --method {method}": ours(
+                    "resample", "--label", "label", *output, "--method", method
+                )
                 for method in ("oss", "smote", "random-under")
             }
             for command, timing in race(others, most_runs=1).items():
@@ -106,7 +122,9 @@ def _saved(data: Path, name: str, stem: str) -> list[str]:
     paths = [f"{stem}-{place}" for place in range(2)]
     texts = list(X.select_dtypes("category"))
     if texts:
-        tables += [table.assign(**{text: table[text].cat.codes for text in texts}) for table in tables]
+        tables += [
+            table.assign(**{text: table[text].cat.codes for text in texts}) for table in tables
+        ]
         paths += [f"{path}-coded" for path in paths]
     for table, path in zip(tables, paths, strict=True):
         pd.DataFrame(table).to_parquet(path, index=False, row_group_size=50_000)

@@ -25,8 +25,12 @@ def read(data: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
         shape, _, kind = name.partition("-")
         X, y = synthetic(*map(int, shape.split("x")))
         if kind == "text":
-            X = X.apply(lambda column: (column * 8).round().map("level {:g}".format).astype("category"))
-        return (sparse.csr_matrix(X.where(abs(X) > abs(X).quantile(0.95), 0)) if kind == "sparse" else X), y
+            X = X.apply(
+                lambda column: (column * 8).round().map("level {:g}".format).astype("category")
+            )
+        return (
+            sparse.csr_matrix(X.where(abs(X) > abs(X).quantile(0.95), 0)) if kind == "sparse" else X
+        ), y
     table = pd.read_parquet(next(data.rglob(f"{name}.parquet")))
     # As categories, text reaches every booster's native support.
     texts = dict.fromkeys(table.select_dtypes(["object", "string"]), "category")
@@ -64,5 +68,12 @@ def megabytes(X: Any) -> float:
 
 
 def print_table(frame: pd.DataFrame, digits: int = 3) -> None:
-    formats = [".0f" if name.endswith(("MB", "rows")) else ".1f" if name == "ratio" else f".{digits}f" for name in ["", *frame]]
-    print(frame.astype(object).where(frame.notna(), None).to_markdown(floatfmt=formats), end="\n\n", flush=True)
+    formats = [
+        ".0f" if name.endswith(("MB", "rows")) else ".1f" if name == "ratio" else f".{digits}f"
+        for name in ["", *frame]
+    ]
+    print(
+        frame.astype(object).where(frame.notna(), None).to_markdown(floatfmt=formats),
+        end="\n\n",
+        flush=True,
+    )

@@ -21,7 +21,9 @@ class Timing:
     result: Any
 
 
-def race(ways: dict[str, Callable[[], Any]], budget: float = 3.0, most_runs: int = 5) -> dict[str, Timing]:
+def race(
+    ways: dict[str, Callable[[], Any]], budget: float = 3.0, most_runs: int = 5
+) -> dict[str, Timing]:
     """Each way runs again until it has used ``budget`` seconds."""
     timings: dict[str, Timing] = {}
     spent = dict.fromkeys(ways, 0.0)

@@ -11,13 +11,19 @@ from oss_spark.sklearn import AdaBoostBalanceClassifier
 from samples import payments
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--data", type=Path, help="a folder of the public tables, for the tests on them")
+    parser.addoption(
+        "--data", type=Path, help="a folder of the public tables, for the tests on them"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +50,9 @@ def spark(java, mounted, tmp_path_factory):
     from pyspark.sql import SparkSession
 
     builder = SparkSession.builder
-    builder = builder.remote("local[2]") if os.environ.get("TEST_CONNECT") else builder.master("local[2]")
+    builder = (
+        builder.remote("local[2]") if os.environ.get("TEST_CONNECT") else builder.master("local[2]")
+    )
     for key, value in {
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",

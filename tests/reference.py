@@ -43,11 +43,21 @@ def select(d, y, order, method, rule):
 
 def leaves(features, sides, bins):
     """``bins`` is (rows, features)."""
-    return np.array([sum(int(side[row[f]]) << level for level, (f, side) in enumerate(zip(features, sides, strict=True))) for row in bins])
+    return np.array(
+        [
+            sum(
+                int(side[row[f]]) << level
+                for level, (f, side) in enumerate(zip(features, sides, strict=True))
+            )
+            for row in bins
+        ]
+    )
 
 
 def margins(trees, bins):
-    votes = [trees.votes[t][leaves(trees.features[t], trees.sides[t], bins)] for t in range(len(trees))]
+    votes = [
+        trees.votes[t][leaves(trees.features[t], trees.sides[t], bins)] for t in range(len(trees))
+    ]
     return np.sum(votes, axis=0, dtype=float)
 
 
@@ -64,10 +74,19 @@ def best_level(bins, leaf_of, gradients, curvatures, smoothing, is_category):
     for column, category in zip(bins.T, is_category, strict=True):
         values = np.unique(column)
         if category:
-            splits = [np.isin(column, values[np.array(chosen, bool)]) for chosen in np.ndindex(*[2] * len(values))]
+            splits = [
+                np.isin(column, values[np.array(chosen, bool)])
+                for chosen in np.ndindex(*[2] * len(values))
+            ]
         else:  # missing values, in bin 0, may go either way
-            splits = [(column > cut) | (missing & (column == 0)) for cut in values for missing in (False, True)]
-        best = max(best, *(tree_score(2 * leaf_of + s, gradients, curvatures, smoothing) for s in splits))
+            splits = [
+                (column > cut) | (missing & (column == 0))
+                for cut in values
+                for missing in (False, True)
+            ]
+        best = max(
+            best, *(tree_score(2 * leaf_of + s, gradients, curvatures, smoothing) for s in splits)
+        )
     return best
 
 
@@ -82,7 +101,9 @@ def adaboost_votes(trees, bins, y, weights, algorithm, rate, smoothing, toward_p
             w, curvature = weights * wrong, weights * wrong * (1 - wrong)
         else:
             w = curvature = weights * np.exp(-signs * log_odds / 2)
-        plus, minus, h = (np.bincount(leaf_of, a, trees.votes.shape[1]) for a in (w * y, w * (1 - y), curvature))
+        plus, minus, h = (
+            np.bincount(leaf_of, a, trees.votes.shape[1]) for a in (w * y, w * (1 - y), curvature)
+        )
         if algorithm == "discrete":
             error = np.minimum(plus, minus).sum() / w.sum()
             vote = np.where(plus > minus, 1, -1) * rate * np.log((1 - error) / error)
@@ -90,7 +111,9 @@ def adaboost_votes(trees, bins, y, weights, algorithm, rate, smoothing, toward_p
             step, all_leaves = np.zeros(len(h)), np.arange(len(h))
             for level in range(1, len(features) + 1):
                 same_node = all_leaves[:, None] % 2**level == all_leaves % 2**level
-                step = (same_node @ (plus - minus) + smoothing * step * toward_parent) / (same_node @ h + smoothing)
+                step = (same_node @ (plus - minus) + smoothing * step * toward_parent) / (
+                    same_node @ h + smoothing
+                )
             vote = rate * np.clip(step, -3, 3) * (2 if algorithm == "gentle" else 1)
         log_odds += vote[leaf_of]
         votes.append(vote)

@@ -23,12 +23,20 @@ def assert_agrees(model, rows):
         if column.kind == "time":
             values += pd.to_timedelta(rng.integers(-40_000, 40_000, len(rows)), "D")
         else:
-            odd = "unseen" if column.kind == "text" else rng.choice([*edges, np.inf, -np.inf], len(rows))
-            values = values.astype(object if column.kind == "text" else float).mask(rng.random(len(rows)) < 0.3, odd)
+            odd = (
+                "unseen"
+                if column.kind == "text"
+                else rng.choice([*edges, np.inf, -np.inf], len(rows))
+            )
+            values = values.astype(object if column.kind == "text" else float).mask(
+                rng.random(len(rows)) < 0.3, odd
+            )
         rows[column.name] = values = values.mask(rng.random(len(rows)) < 0.05)
         if column.kind == "time":
             values = (values - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        inputs[column.name] = (values.fillna(NULL_TEXT) if column.kind == "text" else values).to_numpy()
+        inputs[column.name] = (
+            values.fillna(NULL_TEXT) if column.kind == "text" else values
+        ).to_numpy()
     chances, predictions = run(model, inputs)
     assert chances == pytest.approx(model.probability(rows), abs=1e-6)
     assert (predictions == model.predict(rows)).all()

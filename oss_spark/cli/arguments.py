@@ -26,13 +26,19 @@ def parse(arguments: Sequence[str]) -> tuple[str, Common]:
     if unknown:
         word = unknown[0].partition("=")[0]
         if not word.startswith("-"):
-            raise InputError(f"Unexpected argument {word!r}; give one input, and put a glob in quotes.")
+            raise InputError(
+                f"Unexpected argument {word!r}; give one input, and put a glob in quotes."
+            )
         raise InputError(f"There is no option {word}; {suggest(word, map(flag, declared))}")
     if path := values.pop("config", None):
         names = {f.name for f in declared}
         values = {key: value for key, value in _read_config(path).items() if key in names} | values
-    if absent := [flag(f) for f in declared if f.metadata.get("required") and not values.get(f.name)]:
-        raise InputError(f"{command} needs {' and '.join(absent)}; see `oss-spark {command} --help`.")
+    if absent := [
+        flag(f) for f in declared if f.metadata.get("required") and not values.get(f.name)
+    ]:
+        raise InputError(
+            f"{command} needs {' and '.join(absent)}; see `oss-spark {command} --help`."
+        )
     return command, checked(COMMANDS[command], values)
 
 
@@ -40,14 +46,28 @@ def flag(declared: Field[Any]) -> str:
     return "INPUT" if declared.name == "input" else "--" + declared.name.replace("_", "-")
 
 
+def placeholder(declared: Field[Any]) -> str:
+    """What follows the flag."""
+    kind, _, choices = shape_of(declared)
+    if kind is bool or declared.name == "input":
+        return ""
+    return "|".join(choices) or declared.metadata.get("metavar", "TEXT" if kind is str else "N")
+
+
+def help_of(declared: Field[Any]) -> str:
+    return declared.metadata["doc"] + (f" Default: {declared.default}." if declared.default else "")
+
+
 def _parser() -> ArgumentParser:
     parser = _Parser(prog="oss-spark", description="Find rare events in large tables.")
     parser.add_argument("--version", action="version", version=f"oss-spark {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, kind in COMMANDS.items():
-        declared = sorted(fields(kind), key=lambda f: (f.name != "input", not f.metadata.get("required")))
+        declared = sorted(
+            fields(kind), key=lambda f: (f.name != "input", not f.metadata.get("required"))
+        )
         needed = [f for f in declared if f.metadata.get("required")]
-        usage = " ".join(f"{flag(f)} {f.metadata.get('metavar', '')}".strip() for f in needed)
+        usage = " ".join(f"{flag(f)} {placeholder(f)}".strip() for f in needed)
         command = commands.add_parser(
             name, help=kind.__doc__, description=kind.__doc__, usage=f"%(prog)s {usage} [options]",
             allow_abbrev=False, argument_default=SUPPRESS,
@@ -59,19 +79,23 @@ def _parser() -> ArgumentParser:
 
 
 def _add_flag(parser: ArgumentParser, declared: Field[Any]) -> None:
-    kind, is_list, choices = shape_of(declared)
-    doc = declared.metadata["doc"] + (f" Default: {declared.default}." if declared.default else "")
+    (kind, is_list, _), doc = shape_of(declared), help_of(declared)
     if declared.name == "input":
         parser.add_argument("input", nargs="?", metavar="INPUT", help=doc)
     elif kind is bool:
         parser.add_argument(
-            flag(declared), action=BooleanOptionalAction if declared.default else "store_true", help=doc
+            flag(declared),
+            action=BooleanOptionalAction if declared.default else "store_true",
+            help=doc,
         )
     else:
         many: dict[str, Any] = {"nargs": "+", "action": "extend"} if is_list else {}
-        shown = "|".join(choices) or declared.metadata.get("metavar", "TEXT" if kind is str else "N")
         parser.add_argument(
-            flag(declared), type=kind if kind in (int, float) else str, metavar=shown, help=doc, **many
+            flag(declared),
+            type=kind if kind in (int, float) else str,
+            metavar=placeholder(declared),
+            help=doc,
+            **many,
         )
 
 
@@ -80,7 +104,9 @@ def _read_config(path: str) -> dict[str, Any]:
     try:
         table = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as TOML ({first_line(error)}); fix --config.") from None
+        raise InputError(
+            f"Cannot read {path} as TOML ({first_line(error)}); fix --config."
+        ) from None
     values = {key.replace("-", "_"): value for key, value in table.items()}
     known = {f.name: None for kind in COMMANDS.values() for f in fields(kind)}
     if faults := unknown_options(values, known):

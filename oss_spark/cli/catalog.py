@@ -20,7 +20,10 @@ def publishing_table(options: Writing) -> Iterator[Callable[[Frame], None]]:
     spark, columns = session.spark(), options.partition_by or []
     name, previous = _quoted(options.output), _quoted(options.output + "_oss_spark_previous")
     staged = _quoted(f"{options.output}_oss_spark_{uuid4().hex[:12]}")
-    if getattr(options, "format", None) == "table" and _quoted(getattr(options, "input", "")).lower() == name.lower():
+    if (
+        getattr(options, "format", None) == "table"
+        and _quoted(getattr(options, "input", "")).lower() == name.lower()
+    ):
         raise InputError(f"The table {options.output} is the input; choose another name.")
 
     def recover() -> None:
@@ -34,23 +37,33 @@ def publishing_table(options: Writing) -> Iterator[Callable[[Frame], None]]:
         except PySparkException as error:
             if "InputError" in str(error):
                 raise
-            raise InputError(f"Spark cannot write {options.output} ({first_line(error)}); check the name.") from None
+            raise InputError(
+                f"Spark cannot write {options.output} ({first_line(error)}); check the name."
+            ) from None
         spark.sql(f"ALTER TABLE {staged} SET TBLPROPERTIES ({_MARKED})")
 
     recover()
     exists = spark.catalog.tableExists(name)
     if exists and _MARK not in dict(spark.sql(f"SHOW TBLPROPERTIES {name}").collect()):  # type: ignore[arg-type]
-        raise InputError(f"The table {options.output} was not written by oss_spark; choose another name.")
+        raise InputError(
+            f"The table {options.output} was not written by oss_spark; choose another name."
+        )
     if exists and not (options.overwrite or columns):
-        raise InputError(f"The table {options.output} already exists; choose another name, or pass --overwrite.")
+        raise InputError(
+            f"The table {options.output} already exists; choose another name, or pass --overwrite."
+        )
     try:
         yield write
         if exists and columns:
             _replace_partitions(staged, name, options)
             return
-        if columns:  # some catalogs lose track of a renamed table's partitions, so this one is copied
+        if (
+            columns
+        ):  # some catalogs lose track of a renamed table's partitions, so this one is copied
             by = ", ".join(map(_quoted_part, columns))
-            spark.sql(f"CREATE TABLE {name} USING parquet PARTITIONED BY ({by}) TBLPROPERTIES ({_MARKED}) AS SELECT * FROM {staged}")
+            spark.sql(
+                f"CREATE TABLE {name} USING parquet PARTITIONED BY ({by}) TBLPROPERTIES ({_MARKED}) AS SELECT * FROM {staged}"
+            )
             return
         spark.sql(f"DROP TABLE IF EXISTS {previous}")
         if exists:
@@ -65,12 +78,21 @@ def publishing_table(options: Writing) -> Iterator[Callable[[Frame], None]]:
 
 def _replace_partitions(staged: str, name: str, options: Writing) -> None:
     spark = session.spark()
-    partitioned_by = [column.name for column in spark.catalog.listColumns(name) if column.isPartition]
-    if partitioned_by != options.partition_by or spark.table(staged).dtypes != spark.table(name).dtypes:
-        raise InputError(f"The table {options.output} has other columns or partitions; choose another name.")
+    partitioned_by = [
+        column.name for column in spark.catalog.listColumns(name) if column.isPartition
+    ]
+    if (
+        partitioned_by != options.partition_by
+        or spark.table(staged).dtypes != spark.table(name).dtypes
+    ):
+        raise InputError(
+            f"The table {options.output} has other columns or partitions; choose another name."
+        )
     new, old = (set(spark.sql(f"SHOW PARTITIONS {table}").collect()) for table in (staged, name))
     if new & old and not options.overwrite:
-        raise InputError(f"The table {options.output} already has {min(new & old)[0]}; pass --overwrite.")
+        raise InputError(
+            f"The table {options.output} already has {min(new & old)[0]}; pass --overwrite."
+        )
     key = "spark.sql.sources.partitionOverwriteMode"
     mode = spark.conf.get(key)
     spark.conf.set(key, "dynamic")

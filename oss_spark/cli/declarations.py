@@ -25,7 +25,9 @@ class Reading(Common):
         "parquet, orc, csv, json, libsvm, table, or any Spark source. Default: from the content.",
     )
     read_option: list[str] | None = option(None, "For Spark's reader.", metavar="KEY=VALUE")
-    where: str | None = option(None, "Use only the rows that meet this SQL condition.", metavar="SQL")
+    where: str | None = option(
+        None, "Use only the rows that meet this SQL condition.", metavar="SQL"
+    )
     encoding: str = option("utf-8", "Of delimited text.")
     decimal: Literal["point", "comma"] | None = option(
         None, "What parts whole numbers from fractions, where the text leaves it open."
@@ -33,8 +35,12 @@ class Reading(Common):
     date_order: Literal["day-first", "month-first"] | None = option(
         None, "How to read 01/02/2024, where the text leaves it open."
     )
-    missing: list[str] | None = option(None, "More words that mean a missing value.", metavar="WORD")
-    text: list[str] | None = option(None, "Columns to read as text, whatever they hold.", metavar="COL")
+    missing: list[str] | None = option(
+        None, "More words that mean a missing value.", metavar="WORD"
+    )
+    text: list[str] | None = option(
+        None, "Columns to read as text, whatever they hold.", metavar="COL"
+    )
 
 
 @declare
@@ -154,7 +160,9 @@ class Promote(Registered, Reading):
     """Make a model current, if it passes a floor and is no worse than the current one."""
 
     model: str = option("", "The candidate's folder.", required=True, metavar="DIR")
-    as_of: str = option("", "The date that the candidate stands for.", required=True, metavar="DATE")
+    as_of: str = option(
+        "", "The date that the candidate stands for.", required=True, metavar="DATE"
+    )
     floor: float = option(0.0, "The least average precision on the input.", at_least=0, at_most=1)
 
 

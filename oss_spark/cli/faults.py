@@ -44,5 +44,7 @@ def explained() -> Iterator[None]:
             if found := re.search(pattern, f"{type(error).__name__}: {error}"):
                 raise InputError(advice.format(first_line(found[0]))) from None
         if isinstance(error, OSError) and error.filename:
-            raise InputError(f"Cannot use {error.filename} ({error.strerror}); choose another path.") from None
+            raise InputError(
+                f"Cannot use {error.filename} ({error.strerror}); choose another path."
+            ) from None
         raise

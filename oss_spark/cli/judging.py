@@ -33,7 +33,9 @@ def numbers_in(frame: Frame, name: str, role: str) -> Column:
     return frame[name]
 
 
-def figures(segment: Segment, threshold: float | None, tops: Sequence[float] = ()) -> dict[str, Any]:
+def figures(
+    segment: Segment, threshold: float | None, tops: Sequence[float] = ()
+) -> dict[str, Any]:
     found = assess(segment.tally, segment.row_weights, threshold, tops)
     exact = {} if found["brier"] is None else {"brier": segment.brier}
     return {"rows": segment.n_rows, "positives": segment.n_positive} | found | exact

@@ -17,16 +17,22 @@ def needs_for_learning(options: Train | Resample) -> Needs:
 
     def uses(name: str) -> bool:
         is_feature = name in (options.features or [name]) and name not in (options.exclude or [])
-        return name != getattr(options, "group_col", None) and (is_feature or name in [options.label, *roles])
+        return name != getattr(options, "group_col", None) and (
+            is_feature or name in [options.label, *roles]
+        )
 
     return Needs([options.label, *(options.features or []), *roles], uses, options.label)
 
 
 def require_rare(classes: Classes, named: list[Label] | None) -> None:
     """Next month the other class might be the rarer, so a near balance needs the user's word."""
-    if not named and classes.n_minority >= _CLEARLY_RARE * (classes.n_minority + classes.n_majority):
+    if not named and classes.n_minority >= _CLEARLY_RARE * (
+        classes.n_minority + classes.n_majority
+    ):
         counts = {classes.positive[0]: classes.n_positive, classes.negative[0]: classes.n_negative}
-        raise InputError(f"Neither class is rare, {describe_counts(counts)}; name the one of interest with --positive.")
+        raise InputError(
+            f"Neither class is rare, {describe_counts(counts)}; name the one of interest with --positive."
+        )
 
 
 def find_classes(frame: Frame, label: str, named: list[Label] | None) -> Classes:

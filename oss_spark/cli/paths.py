@@ -112,7 +112,9 @@ class _HadoopPath:
 
     def stat(self) -> SimpleNamespace:
         status = self._system.getFileStatus(self._path)
-        return SimpleNamespace(st_size=status.getLen(), st_mtime=status.getModificationTime() / 1000)
+        return SimpleNamespace(
+            st_size=status.getLen(), st_mtime=status.getModificationTime() / 1000
+        )
 
     def iterdir(self) -> list["_HadoopPath"]:
         if not self.is_dir():
@@ -120,7 +122,10 @@ class _HadoopPath:
         return [_HadoopPath(self._system, s.getPath()) for s in self._system.listStatus(self._path)]
 
     def matches(self) -> list["_HadoopPath"]:
-        return [_HadoopPath(self._system, s.getPath()) for s in self._system.globStatus(self._path) or []]
+        return [
+            _HadoopPath(self._system, s.getPath())
+            for s in self._system.globStatus(self._path) or []
+        ]
 
     def mkdir(self, parents: bool = True, exist_ok: bool = True) -> None:
         if not self.is_dir():

@@ -59,8 +59,12 @@ def _bar() -> Iterator[Callable[[logging.LogRecord], None]]:
             with suppress(Exception):  # Spark may be starting or stopping
                 if spark := session.running():
                     tracker = spark.sparkContext.statusTracker()
-                    for stage in filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds())):
-                        bar.update(step, completed=stage.numCompletedTasks, total=stage.numTasks + 0.01)
+                    for stage in filter(
+                        None, map(tracker.getStageInfo, tracker.getActiveStageIds())
+                    ):
+                        bar.update(
+                            step, completed=stage.numCompletedTasks, total=stage.numTasks + 0.01
+                        )
 
     Thread(target=follow_tasks, daemon=True).start()
     try:

@@ -13,6 +13,7 @@ from uuid import uuid4
 
 from oss_spark.cli import session
 from oss_spark.cli.paths import contains, data_files, is_hidden, remove
+from oss_spark.core.recovery import recover, set_aside
 from oss_spark.errors import InputError
 
 _RECEIPT = "_oss_spark"  # in a folder, or hidden beside a file: fingerprints of what we wrote
@@ -75,7 +76,7 @@ def put_in_place(staged: Path, target: Path) -> None:
         remove(target.parent / f".{target.name}.crc")  # Hadoop's checksum of the old file
     elif not _is_model(staged):
         _sign(_receipt(staged), [_fingerprint(staged)])
-    previous = _previous(target)
+    previous = set_aside(target)
     remove(previous)
     try:
         if target.exists():
@@ -84,16 +85,6 @@ def put_in_place(staged: Path, target: Path) -> None:
     finally:
         recover(target)
     remove(previous)
-
-
-def recover(target: Path) -> None:
-    """Undo a replacement that was killed between its two renames."""
-    if not target.exists() and _previous(target).exists():
-        _previous(target).rename(target)
-
-
-def _previous(target: Path) -> Path:
-    return target.parent / f".{target.name}.previous"
 
 
 def _is_model(path: Path) -> bool:

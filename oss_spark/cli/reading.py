@@ -25,7 +25,11 @@ log = logging.getLogger(__name__)
 
 _FILE_FORMATS = (None, "parquet", "orc", "csv", "tsv", "json", "jsonl", "libsvm", "avro")
 _SIGNATURES = {b"PAR1": "parquet", b"ORC\n": "orc", b"ORC\x11": "orc", b"Obj\x01": "avro"}
-_FOREIGN = {b"PK\x03\x04": "a zip file or a workbook", b"\xd0\xcf\x11\xe0": "a workbook", b"ARRO": "an Arrow file"}
+_FOREIGN = {
+    b"PK\x03\x04": "a zip file or a workbook",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"ARRO": "an Arrow file",
+}
 _LIBSVM_LINE = re.compile(r"[-+]?[\d.]+(\s+\d+:\S+)*\s*")
 
 
@@ -42,7 +46,9 @@ class Source:
     def find(cls, options: Reading, name: str | None = None) -> "Source":
         name, stated = name or options.input, options.format and options.format.lower()
         if stated not in _FILE_FORMATS:
-            return cls(options, name, str(stated), [] if stated in ("table", "jdbc") else expand(name))
+            return cls(
+                options, name, str(stated), [] if stated in ("table", "jdbc") else expand(name)
+            )
         paths = expand(name)
         if not paths:
             raise InputError(f"There is no file at {name}; check the path, or pass --format table.")
@@ -57,14 +63,18 @@ class Source:
         raise InputError(f"{self.name} is empty; give a table with rows.")
 
     @contextmanager
-    def read(self, needs: Needs, keeps: str | None = None, width: int | None = None) -> Iterator[Frame]:
+    def read(
+        self, needs: Needs, keeps: str | None = None, width: int | None = None
+    ) -> Iterator[Frame]:
         """The rows that meet --where. ``width`` is that of the model's vector, for LIBSVM."""
         frame = self._load(needs, keeps, width)
         if self.options.where:
             try:
                 frame = Frame(frame.named().where(self.options.where), frame.names)
             except PySparkException as error:
-                raise InputError(f"--where cannot be used ({first_line(error)}); mend the condition.") from None
+                raise InputError(
+                    f"--where cannot be used ({first_line(error)}); mend the condition."
+                ) from None
         if self.format in ("parquet", "orc"):  # these read again faster than a cache fills
             yield frame
         else:
@@ -89,9 +99,13 @@ class Source:
             if self.format == "jdbc":
                 return Frame(reader.format("jdbc").option("dbtable", self.name).load())
             places = [for_spark(path, reading=True) for path in self.paths] or [self.name]
-            frame = Frame(reader.format(self.format).load(places[0] if len(places) == 1 else places))
+            frame = Frame(
+                reader.format(self.format).load(places[0] if len(places) == 1 else places)
+            )
         except AnalysisException as error:
-            raise InputError(f"Spark cannot read {self.name} ({first_line(error)}); check it and --format.") from None
+            raise InputError(
+                f"Spark cannot read {self.name} ({first_line(error)}); check it and --format."
+            ) from None
         return read_json(frame, self.options, needs, keeps) if self.format == "json" else frame
 
     def _read_options(self) -> dict[str, str]:
@@ -103,9 +117,13 @@ class Source:
 
 def needs_of(model: Model | None, label: str | None = None, *others: str | None) -> Needs:
     """Scoring reads by the types that the model was trained on."""
-    kinds: dict[str, str] = {column.name: column.kind for column in model.encoding.columns} if model else {}
+    kinds: dict[str, str] = (
+        {column.name: column.kind for column in model.encoding.columns} if model else {}
+    )
     names = [*kinds, *filter(None, [label, *others])]
-    return Needs(names, set(names).__contains__, label, kinds, model.encoding.levels if model else {})
+    return Needs(
+        names, set(names).__contains__, label, kinds, model.encoding.levels if model else {}
+    )
 
 
 def vector_width(model: Model | None) -> int | None:
@@ -116,7 +134,9 @@ def as_given(frame: Frame) -> Frame:
     """The user's columns as their file had them."""
     names = [name for name in frame.names if not name.startswith(ORIGINAL)]
     kept = [name for name in names if ORIGINAL + name in frame.types]
-    return frame.select(names, {n: F.coalesce(frame[ORIGINAL + n], frame[n].cast("string")) for n in kept})
+    return frame.select(
+        names, {n: F.coalesce(frame[ORIGINAL + n], frame[n].cast("string")) for n in kept}
+    )
 
 
 def without_secrets(name: str) -> str:
@@ -134,9 +154,13 @@ def _format_of(file: Path, encoding: str) -> str:
     lines = [line.strip() for line in read_head(file, encoding).splitlines()[:5000] if line.strip()]
     if any(line.lower().startswith("@relation") for line in lines):
         raise InputError(f"{file} is an ARFF file, which oss_spark does not read; save it as CSV.")
-    if lines and re.match(r'\[\s*(\{|$)', lines[0]):
-        raise InputError(f"{file} is one JSON array; pass --format json --read-option multiLine=true.")
+    if lines and re.match(r"\[\s*(\{|$)", lines[0]):
+        raise InputError(
+            f"{file} is one JSON array; pass --format json --read-option multiLine=true."
+        )
     if lines and lines[0].startswith("{"):
         return "json"
-    is_libsvm = all(map(_LIBSVM_LINE.fullmatch, lines[:100])) and any(":" in line for line in lines[:100])
+    is_libsvm = all(map(_LIBSVM_LINE.fullmatch, lines[:100])) and any(
+        ":" in line for line in lines[:100]
+    )
     return "libsvm" if is_libsvm else "csv"

@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 
 from oss_spark.cli.paths import is_hidden, locate
-from oss_spark.cli.publishing import recover, staging
+from oss_spark.cli.publishing import staging
 from oss_spark.core.model import Model
 from oss_spark.core.model_file import model_id, read_folder, write_folder
 from oss_spark.errors import InputError
@@ -24,7 +24,6 @@ _STAMP = "%Y%m%dT%H%M%S"
 def open_model(text: str, goal: str | None = None) -> Model:
     """A model folder, or the current model of a registry."""
     path = locate(text)
-    recover(path)
     registry = Registry(path)
     model = registry.current() if (path / "current").is_dir() else read_folder(path)
     if model is None:
@@ -70,10 +69,14 @@ class Registry:
     def roll_back(self) -> None:
         records = self._records("current")
         if len(records) < 2:
-            raise InputError(f"The registry {self.root} has no earlier model; promote a new one instead.")
+            raise InputError(
+                f"The registry {self.root} has no earlier model; promote a new one instead."
+            )
         (self.root / "withdrawn").mkdir(exist_ok=True)
         (self.root / "current" / records[-1]).rename(self.root / "withdrawn" / records[-1])
 
     def _records(self, kind: str) -> list[str]:
         folder = self.root / kind
-        return sorted(p.name for p in folder.iterdir() if not is_hidden(p)) if folder.is_dir() else []
+        return (
+            sorted(p.name for p in folder.iterdir() if not is_hidden(p)) if folder.is_dir() else []
+        )

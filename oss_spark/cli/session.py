@@ -24,7 +24,6 @@ _SQL_SETTINGS = {
     "spark.sql.caseSensitive": "true",  # two columns may differ only in case
     "spark.sql.legacy.javaCharsets": "true",  # or Spark 4 refuses windows-1252
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.sql.debug.maxToStringFields": "25",
 }
 _DEFAULTS = {
     "spark.app.name": "oss_spark",
@@ -82,7 +81,9 @@ def cancel_jobs() -> None:
             context: Any = session.sparkContext
             context.cancelAllJobs()
             tracker, deadline = context._jsc.sc().statusTracker(), time.monotonic() + 10
-            while time.monotonic() < deadline and any(e.numRunningTasks() for e in tracker.getExecutorInfos()):
+            while time.monotonic() < deadline and any(
+                e.numRunningTasks() for e in tracker.getExecutorInfos()
+            ):
                 time.sleep(0.05)
 
 
@@ -98,6 +99,7 @@ def _start(command: _Command) -> "SparkSession":
     conf = SparkConf()
     for key, value in _DEFAULTS.items():
         conf.setIfMissing(key, value)
+    conf.setAll(list(_SQL_SETTINGS.items()))
     if "table" in (getattr(options, "format", None), getattr(options, "output_format", None)):
         conf.setIfMissing("spark.sql.catalogImplementation", "hive")
     if not options.verbose:
@@ -109,7 +111,16 @@ def _start(command: _Command) -> "SparkSession":
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's would call a busy JVM
     command.cleanup.callback(_stop, context)
-    return SparkSession(context)
+    started = SparkSession(context)
+    if conf.get("spark.python.daemon.module") and gateway:
+        Thread(target=_start_workers, args=[started], daemon=True).start()
+    return started
+
+
+def _start_workers(session: "SparkSession") -> None:
+    """Python's side gets ready while the JVM reads the input's schema."""
+    with suppress(Exception):  # the command may be over first
+        session.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long").collect()
 
 
 def _stop(context: Any) -> None:

@@ -78,7 +78,10 @@ def _plan(result: Result) -> Iterator[Line]:
         yield "Imbalance ratio", f"{result['imbalance_ratio']:,.1f} to 1"
         yield "Partitions (M)", f"{result['n_partitions']:,}"
     if task := result.get("task"):
-        yield "Each task", "about {majority_rows:,} + {minority_rows:,} rows, {memory_mb:,} MB".format(**task)
+        yield (
+            "Each task",
+            "about {majority_rows:,} + {minority_rows:,} rows, {memory_mb:,} MB".format(**task),
+        )
     yield from ((name, f"{result[key]:,}") for key, name in _COUNTS.items() if key in result)
     if "importances" in result:
         leading = list(result["importances"].items())[:5]
@@ -97,11 +100,20 @@ def _quality(result: Result) -> Iterator[Line]:
             against = "" if rival is None else f"; {result['score_col']['name']}: {rival:.4f}"
             yield name, f"{figures[key]:.4f}{_interval(figures, key)}{against}"
     if cells := figures.get("confusion"):
-        yield "Flagged", "{true_positives:,.0f} rightly, {false_positives:,.0f} wrongly".format(**cells)
-        yield "Passed", "{true_negatives:,.0f} rightly, {false_negatives:,.0f} wrongly".format(**cells)
+        yield (
+            "Flagged",
+            "{true_positives:,.0f} rightly, {false_positives:,.0f} wrongly".format(**cells),
+        )
+        yield (
+            "Passed",
+            "{true_negatives:,.0f} rightly, {false_negatives:,.0f} wrongly".format(**cells),
+        )
     for top in figures.get("top", []):
         if top["lift"] is not None:
-            yield f"Top {top['k']:,}", "precision {precision:.3f}, recall {recall:.3f}, lift {lift:.1f}".format(**top)
+            yield (
+                f"Top {top['k']:,}",
+                "precision {precision:.3f}, recall {recall:.3f}, lift {lift:.1f}".format(**top),
+            )
 
 
 def _facts(result: Result) -> Iterator[Line]:
@@ -120,10 +132,17 @@ def _segments(by: str, segments: list[Result]) -> Table:
     table = Table(_printable(by), "Rows", "Positives", *(FIGURES[key] for key in keys), box=None)
     for part in segments:
         figures = ("-" if part.get(key) is None else f"{part[key]:.4f}" for key in keys)
-        table.add_row(_printable(str(part["segment"])), f"{part['rows']:,}", f"{part['positives']:,}", *figures)
+        table.add_row(
+            _printable(str(part["segment"])),
+            f"{part['rows']:,}",
+            f"{part['positives']:,}",
+            *figures,
+        )
     return table
 
 
 def _printable(text: str) -> str:
     """A user's text must not drive the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+    return "".join(
+        character if character.isprintable() else repr(character)[1:-1] for character in text
+    )

@@ -79,14 +79,23 @@ class Destination:
     def _partitions(self, inputs: list[Path]) -> Iterator[Write]:
         root, columns = locate(self.options.output), self.options.partition_by or []
         require_apart(root, inputs)
-        entries = [entry for entry in root.iterdir() if not is_hidden(entry)] if root.is_dir() else []
-        if (root.exists() and not root.is_dir()) or any(not e.name.startswith(f"{columns[0]}=") for e in entries):
+        entries = (
+            [entry for entry in root.iterdir() if not is_hidden(entry)] if root.is_dir() else []
+        )
+        if (root.exists() and not root.is_dir()) or any(
+            not e.name.startswith(f"{columns[0]}=") for e in entries
+        ):
             raise InputError(f"{root} is not partitioned by {columns[0]!r}; choose another path.")
         with staging(root) as staged:
             yield partial(self._write_folder, staged)
             moves = [(staged, root)]
             for _ in columns:
-                moves = [(new, old / new.name) for part, old in moves for new in part.iterdir() if new.is_dir()]
+                moves = [
+                    (new, old / new.name)
+                    for part, old in moves
+                    for new in part.iterdir()
+                    if new.is_dir()
+                ]
             for _, target in moves:
                 require_writable(target, self.options.overwrite)
             for new, target in moves:
@@ -103,7 +112,9 @@ class Destination:
         self._writer(frame).save(for_spark(parts))
         header = io.StringIO()
         if self.format != "json":
-            csv.writer(header, delimiter=self._delimiter, lineterminator="\n").writerow(map(_as_text, frame.names))
+            csv.writer(header, delimiter=self._delimiter, lineterminator="\n").writerow(
+                map(_as_text, frame.names)
+            )
         with path.open("wb") as joined:
             joined.write(_PACKERS[self.packing](header.getvalue().encode()))
             for part in data_files(parts):
@@ -112,9 +123,16 @@ class Destination:
 
     def _writer(self, frame: Frame) -> DataFrameWriter:
         is_delimited = self.format in ("csv", "tsv")
-        columns = {name: _storable(frame[name], stored, self.format) for name, stored in frame.types.items()}
+        columns = {
+            name: _storable(frame[name], stored, self.format)
+            for name, stored in frame.types.items()
+        }
         names = map(_as_text, frame.names) if is_delimited else frame.names
-        writer = frame.select([], columns).df.toDF(*names).write.format("csv" if is_delimited else self.format)
+        writer = (
+            frame.select([], columns)
+            .df.toDF(*names)
+            .write.format("csv" if is_delimited else self.format)
+        )
         if self.packing:
             writer = writer.option("compression", {"gz": "gzip", "bz2": "bzip2"}[self.packing])
         if is_delimited:

@@ -15,7 +15,9 @@ def assess(
 ) -> dict[str, Any]:
     """``row_weights`` is the weight that one independent positive, and negative, row carries."""
     figures: dict[str, Any] = summarise(tally, threshold)
-    figures["intervals"] = intervals(tally, row_weights, threshold) if tally.has_both_classes else {}
+    figures["intervals"] = (
+        intervals(tally, row_weights, threshold) if tally.has_both_classes else {}
+    )
     if threshold is not None:
         figures["confusion"] = confusion(tally, threshold)
     total = float((tally.positives + tally.negatives).sum())

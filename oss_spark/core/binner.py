@@ -36,6 +36,8 @@ class Binner:
         if self.thinning:
             weights = weights * self.thinning.factors(bins, keys)
             kept = np.flatnonzero(weights)
-            bins, keys, weights, tags = (array.take(kept, axis=-1) for array in (bins, keys, weights, tags))
+            bins, keys, weights, tags = (
+                array.take(kept, axis=-1) for array in (bins, keys, weights, tags)
+            )
             receipt[-1] = batch.num_rows - len(kept)
         return Rows.of(transposed(bins), keys, weights, tags), receipt

@@ -79,7 +79,12 @@ class SearchTable(NamedTuple):
     @classmethod
     def of(cls, edges: list[Array]) -> "SearchTable":
         n = len(edges)
-        table = cls(np.full((n, 2 * N_BINS), np.nan), np.ones((n, 2)), np.empty((n, _N_CELLS), np.uint8), np.empty(n, np.int64))
+        table = cls(
+            np.full((n, 2 * N_BINS), np.nan),
+            np.ones((n, 2)),
+            np.empty((n, _N_CELLS), np.uint8),
+            np.empty(n, np.int64),
+        )
         for row, own in zip(table.edges, edges, strict=True):
             row[1 : 1 + len(own)] = own
         _lay_out(*table)
@@ -87,7 +92,14 @@ class SearchTable(NamedTuple):
 
     def bin(self, matrix: Array, features: slice, out: Array) -> None:
         """Write the bins of ``matrix`` (rows, features) to ``out`` (features, rows)."""
-        _search(matrix, self.edges[features], self.axes[features], self.starts[features], self.n_steps[features], out)
+        _search(
+            matrix,
+            self.edges[features],
+            self.axes[features],
+            self.starts[features],
+            self.n_steps[features],
+            out,
+        )
 
 
 @kernel
@@ -121,13 +133,19 @@ def _lay_out(edges: Array, axes: Array, starts: Array, n_steps: Array) -> None:
 
 
 @kernel
-def _search(matrix: Array, edges: Array, axes: Array, starts: Array, n_steps: Array, out: Array) -> None:
+def _search(
+    matrix: Array, edges: Array, axes: Array, starts: Array, n_steps: Array, out: Array
+) -> None:
     column, places = np.empty(256), np.empty(256, np.uint32)
     for start in range(0, len(matrix), len(column)):
         tile = matrix[start : start + len(column)]
         values = column[: len(tile)]
         for feature in range(matrix.shape[1]):
-            own, lows, bins = edges[feature], starts[feature], out[feature, start : start + len(tile)]
+            own, lows, bins = (
+                edges[feature],
+                starts[feature],
+                out[feature, start : start + len(tile)],
+            )
             centre, scale = axes[feature, 0], axes[feature, 1]
             for row in range(len(tile)):
                 values[row] = tile[row, feature]

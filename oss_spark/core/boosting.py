@@ -35,10 +35,15 @@ class Booster:
     def __init__(self, rows: Rows, copies: float, settings: Settings) -> None:
         self.bins, self.by_feature, self.settings = rows.bins, transposed(rows.bins), settings
         self.leaves, kind = np.zeros(len(rows), np.uint8), ALGORITHMS.index(settings.algorithm)
-        base, n_majority = rows.unit_weights.astype(np.float32), len(rows) - int(np.count_nonzero(rows.is_minority))
+        base, n_majority = (
+            rows.unit_weights.astype(np.float32),
+            len(rows) - int(np.count_nonzero(rows.is_minority)),
+        )
         self.state = base, np.ones_like(base), np.empty_like(base), n_majority, kind == _LOGISTIC
         self.rule = kind, settings.learning_rate, settings.smoothing, settings.is_careful
-        self.total = _reweigh(*self.state, self.leaves, np.array([-np.log(copies) / _log_odds_per_step(kind)]))
+        self.total = _reweigh(
+            *self.state, self.leaves, np.array([-np.log(copies) / _log_odds_per_step(kind)])
+        )
 
     def grow(self, is_category: Array, rng: np.random.Generator) -> Iterator[Ensemble]:
         """Yield a few trees at a time, so that the caller may stop."""
@@ -46,13 +51,19 @@ class Booster:
         n_drawn = min(settings.sample_rows, len(self.leaves)) if settings.sample_rows else np.inf
         drawing = (False, 1.0) if settings.is_careful else (True, settings.smoothing)
         for done in range(0, settings.n_rounds, ROUNDS_PER_STAGE):
-            trees = Ensemble.blank(min(ROUNDS_PER_STAGE, settings.n_rounds - done), settings.max_depth)
+            trees = Ensemble.blank(
+                min(ROUNDS_PER_STAGE, settings.n_rounds - done), settings.max_depth
+            )
             candidates = _choose_candidates(len(trees), len(is_category), settings, rng)
             phases = rng.random((len(trees), candidates.shape[1] + 1))
             luck = rng.random(2 * N_GROUPS * (candidates.shape[1] + len(trees)), np.float32)
             luck = 1 + np.float32(_MOST_LUCK * settings.is_careful) * luck * luck
-            for tree, (features, sides, votes) in enumerate(zip(trees.features, trees.sides, trees.votes, strict=True)):
-                sample, gradients, curvatures, smoothing = _draw(*self.state, self.total / n_drawn, phases[tree, -1], *drawing)
+            for tree, (features, sides, votes) in enumerate(
+                zip(trees.features, trees.sides, trees.votes, strict=True)
+            ):
+                sample, gradients, curvatures, smoothing = _draw(
+                    *self.state, self.total / n_drawn, phases[tree, -1], *drawing
+                )
                 grow_tree(
                     self.bins, sample, gradients, curvatures, candidates[tree], is_category,
                     phases[tree], luck[tree * N_GROUPS :], smoothing, features, sides,
@@ -98,12 +109,17 @@ def _vote(
     sums = _sum_by_leaf(base, odds, weights, n_majority, is_logistic, leaves, len(votes))
     steps, wrong, total = np.empty(len(votes)), 0.0, 0.0
     for leaf in range(len(votes)):
-        wrong, total = wrong + min(sums[0, leaf], sums[1, leaf]), total + sums[0, leaf] + sums[1, leaf]
+        wrong, total = (
+            wrong + min(sums[0, leaf], sums[1, leaf]),
+            total + sums[0, leaf] + sums[1, leaf],
+        )
     error = wrong / total if wrong else _SMALLEST_ERROR
     newton = _newton_steps(sums, smoothing, is_careful)
     for leaf in range(len(votes)):
         if kind == _DISCRETE:  # Freund and Schapire's vote, signed by the leaf's heavier class
-            steps[leaf] = rate * np.log((1 - error) / error) / (2 if sums[1, leaf] > sums[0, leaf] else -2)
+            steps[leaf] = (
+                rate * np.log((1 - error) / error) / (2 if sums[1, leaf] > sums[0, leaf] else -2)
+            )
         else:
             steps[leaf] = rate * min(max(newton[leaf], -MAX_STEP), MAX_STEP)
         votes[leaf] = steps[leaf] * _log_odds_per_step(kind)
@@ -117,7 +133,10 @@ def _newton_steps(sums: Array, smoothing: float, toward_parent: bool) -> Array:
     n_leaves = sums.shape[1]
     leans, curvatures = np.empty(2 * n_leaves), np.empty(2 * n_leaves)  # node i of n is at n + i
     for leaf in range(n_leaves):
-        leans[n_leaves + leaf], curvatures[n_leaves + leaf] = sums[1, leaf] - sums[0, leaf], sums[2, leaf]
+        leans[n_leaves + leaf], curvatures[n_leaves + leaf] = (
+            sums[1, leaf] - sums[0, leaf],
+            sums[2, leaf],
+        )
     n = n_leaves // 2
     while n:
         for i in range(n):
@@ -176,7 +195,11 @@ def _sum_by_leaf(
         lanes = np.zeros((n_leaves, 4, 2))
         for start in range(first, last, len(curvatures)):
             stop = min(start + len(curvatures), last)
-            tile_odds, tile_weights, tile = odds[start:stop], weights[start:stop], leaves[start:stop]
+            tile_odds, tile_weights, tile = (
+                odds[start:stop],
+                weights[start:stop],
+                leaves[start:stop],
+            )
             for row in range(len(tile)):
                 curvatures[row] = tile_weights[row] / (one + damping * tile_odds[row])
             for row in range(len(tile)):

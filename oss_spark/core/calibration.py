@@ -38,7 +38,9 @@ class Calibration:
         weights = np.array([_MIN_SLOPE, prior[1]])
         for _ in range(50):
             chances = sigmoid(design @ weights)
-            gradient = design.T @ (totals * chances - tally.positives) + stiffness * (weights - prior)
+            gradient = design.T @ (totals * chances - tally.positives) + stiffness * (
+                weights - prior
+            )
             hessian = design.T * (totals * chances * (1 - chances)) @ design + np.diag(stiffness)
             step = np.linalg.solve(hessian, gradient)
             if weights[0] <= _MIN_SLOPE and step[0] > 0:

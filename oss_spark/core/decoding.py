@@ -26,7 +26,12 @@ class Decoder:
 
     @classmethod
     def learn(
-        cls, encoding: Encoding, bins: Array, sample: Sample, class_sizes: tuple[int, int], scale: bool
+        cls,
+        encoding: Encoding,
+        bins: Array,
+        sample: Sample,
+        class_sizes: tuple[int, int],
+        scale: bool,
     ) -> "Decoder":
         """``bins`` are the sample's."""
         values = stacked(sample.rows, encoding.columns)

@@ -29,12 +29,22 @@ class Metric:
 
     @classmethod
     def learn(
-        cls, columns: Sequence[Column], values: Array, sample: Sample, class_sizes: tuple[int, int], scale: bool
+        cls,
+        columns: Sequence[Column],
+        values: Array,
+        sample: Sample,
+        class_sizes: tuple[int, int],
+        scale: bool,
     ) -> "Metric":
         """From the sample's ``stacked`` values. ``class_sizes`` restore the true balance."""
         is_minority = minority_of(sample.keys).astype(np.intp)
-        weights = sample.counts * (class_sizes / np.bincount(is_minority, sample.counts, 2).clip(1))[is_minority]
-        medians, lows, highs, deviations = _summarise(np.ascontiguousarray(values.T), weights).T.copy()
+        weights = (
+            sample.counts
+            * (class_sizes / np.bincount(is_minority, sample.counts, 2).clip(1))[is_minority]
+        )
+        medians, lows, highs, deviations = _summarise(
+            np.ascontiguousarray(values.T), weights
+        ).T.copy()
         deviations[deviations < 1 / _LARGEST] = 1.0
         scales = 1 / deviations if scale else np.ones_like(deviations)
         return cls(columns, category_mask(columns), medians, lows, highs, deviations, scales)

@@ -34,7 +34,9 @@ def measure(model: Model, counts: Array, n_rows: int, n_alerts: int) -> list[dic
         for before, now in zip(model.frequencies[span], counts[span] / n_counted, strict=True):
             found.append(_share("nulls", before[MISSING], now[MISSING], n_counted))
             if column.kind == "text":
-                found.append(_share("rare or unseen levels", before[POOLED], now[POOLED], n_counted))
+                found.append(
+                    _share("rare or unseen levels", before[POOLED], now[POOLED], n_counted)
+                )
             if column.kind != "time":  # any one run covers only part of the calendar
                 found.append(_distribution(before, now, n_counted, column.kind == "text"))
         entries.append({"column": column.name} | max(found, key=lambda entry: entry["drift"]))
@@ -68,4 +70,10 @@ def _alert_rate(model: Model, n_rows: int, n_alerts: int) -> dict[str, Any]:
     expected = before * n_rows
     excess = abs(n_alerts - expected) - 3 * np.sqrt(expected + 1)
     drift = float(max(excess, 0) / max(n_alerts, expected, 1))
-    return {"column": None, "what": "alert rate", "before": before, "now": n_alerts / max(n_rows, 1), "drift": drift}
+    return {
+        "column": None,
+        "what": "alert rate",
+        "before": before,
+        "now": n_alerts / max(n_rows, 1),
+        "drift": drift,
+    }

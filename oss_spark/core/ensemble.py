@@ -119,14 +119,23 @@ def _sum_votes(bins: Array, features: Array, sides: Array, runs: Array, votes: A
             for place in range(8):
                 tree = first + place
                 if tree < len(votes):
-                    _route(bins, start, features[tree], sides[tree], runs[tree], leaves[place, : len(sums)])
+                    _route(
+                        bins,
+                        start,
+                        features[tree],
+                        sides[tree],
+                        runs[tree],
+                        leaves[place, : len(sums)],
+                    )
                 for leaf in range(votes.shape[1]):
                     group[place, leaf] = votes[tree, leaf] if tree < len(votes) else 0
             by_tree, by_leaf = leaves.ravel(), group.ravel()
             for row in range(len(sums)):
                 total = np.int32(0)
                 for place in range(8):
-                    total = np.int32(total + by_leaf[index(place * N_BINS) + by_tree[index(place * _TILE + row)]])
+                    total = np.int32(
+                        total + by_leaf[index(place * N_BINS) + by_tree[index(place * _TILE + row)]]
+                    )
                 sums[row] += total * _UNIT
     return margins
 

@@ -35,7 +35,10 @@ class Explainer:
         encoding, trees = self.model.encoding, self.model.trees
         bins = encoding.bin(batch)
         owners = np.repeat(np.arange(len(encoding.columns)), [c.width for c in encoding.columns])
-        out, leaves = np.zeros((len(encoding.columns), batch.num_rows)), np.empty(batch.num_rows, np.uint8)
+        out, leaves = (
+            np.zeros((len(encoding.columns), batch.num_rows)),
+            np.empty(batch.num_rows, np.uint8),
+        )
         for features, sides, credits in zip(trees.features, trees.sides, self.credits, strict=True):
             find_leaves(bins, features, sides, leaves)
             _credit(leaves, credits, owners[features], out)
@@ -50,14 +53,21 @@ class Explainer:
         rest = self.baseline + contributions.sum(axis=1) - largest.sum(axis=1)
         labels = np.column_stack([top, np.full(len(top), len(names))])
         entries = pa.StructArray.from_arrays(
-            [pa.array([*names, None], pa.string()).take(labels.ravel()), np.column_stack([largest, rest]).ravel()],
+            [
+                pa.array([*names, None], pa.string()).take(labels.ravel()),
+                np.column_stack([largest, rest]).ravel(),
+            ],
             ["column", "contribution"],
         )
-        return pa.ListArray.from_arrays(np.arange(len(top) + 1, dtype=np.int32) * labels.shape[1], entries)
+        return pa.ListArray.from_arrays(
+            np.arange(len(top) + 1, dtype=np.int32) * labels.shape[1], entries
+        )
 
 
 @kernel
-def _shapley(votes: Array, chances: Array, nodes: Array, node_weights: Array) -> tuple[Array, float]:
+def _shapley(
+    votes: Array, chances: Array, nodes: Array, node_weights: Array
+) -> tuple[Array, float]:
     """Every leaf's Shapley values, and the sum of the trees' expected votes."""
     n_leaves, depth = votes.shape[1], chances.shape[1]
     credits, expected = np.zeros((len(votes), n_leaves, depth)), 0.0
@@ -82,7 +92,9 @@ def _blend(votes: Array, chances: Array, known: float) -> Array:
         bit = 1 << level
         for left in range(len(votes)):
             if not left & bit:
-                unknown = (1 - known) * ((1 - chance) * blended[left] + chance * blended[left | bit])
+                unknown = (1 - known) * (
+                    (1 - chance) * blended[left] + chance * blended[left | bit]
+                )
                 blended[left] = known * blended[left] + unknown
                 blended[left | bit] = known * blended[left | bit] + unknown
     return blended

@@ -53,8 +53,10 @@ def decide(goal: str, held_out: Tally, tied_vote: float) -> Decision:
         return Decision(goal, threshold)
     if not held_out.has_both_classes:
         return Decision(
-            goal, by_sign, f"No held-out rows of both classes could judge the goal {goal}, "
-            "so the sign of the vote decides."
+            goal,
+            by_sign,
+            f"No held-out rows of both classes could judge the goal {goal}, "
+            "so the sign of the vote decides.",
         )
     hits, alarms = held_out.flagged()
     recall, precision, shortfall = hits / hits[0], hits / (hits + alarms), None

@@ -216,7 +216,9 @@ def _best_cut(cells: Array, penalty: float, luck: Array) -> tuple[int, int]:
             g_left, h_left = _unpack(left[i])
             g_right, h_right = _unpack(whole - left[i])
             h_left, h_right = h_left + ridge, h_right + ridge
-            gains[i] += (g_left * g_left * h_right + g_right * g_right * h_left) / (h_left * h_right)
+            gains[i] += (g_left * g_left * h_right + g_right * g_right * h_left) / (
+                h_left * h_right
+            )
     best, most, unsplit = 0, np.float32(-np.inf), gains[N_GROUPS - 1]
     for i in range(len(gains)):
         gain = (gains[i] - unsplit) * luck[i]
@@ -237,7 +239,9 @@ def _by_view(sample: Array, sources: Array, groups: Array) -> Array:
 
 
 @kernel
-def _split_cells(grouped: Array, packed: Array, view: int, cut: int, leaves: Array, cells: Array) -> None:
+def _split_cells(
+    grouped: Array, packed: Array, view: int, cut: int, leaves: Array, cells: Array
+) -> None:
     """Turn the parents in the first half of ``cells`` into their children in both halves."""
     n_parents, n_views = len(cells) // 2, grouped.shape[1]
     is_built = np.empty(len(cells), np.uint8)  # the lighter child, built in the right one's place
@@ -254,7 +258,11 @@ def _split_cells(grouped: Array, packed: Array, view: int, cut: int, leaves: Arr
     cells[n_parents:] = 0
     flat, groups = cells.ravel(), grouped.ravel()
     for i in chosen[:n_chosen]:
-        start, value, own = index((leaves[i] | n_parents) * n_views * N_GROUPS), packed[i], index(i * n_views)
+        start, value, own = (
+            index((leaves[i] | n_parents) * n_views * N_GROUPS),
+            packed[i],
+            index(i * n_views),
+        )
         for other in range(n_views):
             flat[start + index(other * N_GROUPS) + groups[own + index(other)]] += value
 

@@ -22,7 +22,9 @@ ROLES = ("weight_col", "group_col", "time_col", "validation_col")
 MAX_FEATURES = 20_000
 LATE_SHARE = 0.25  # of the minority that validation forward in time holds out
 _MOMENT = [Column("moment", "number")]
-_ID_NAME = re.compile(r"^(unnamed: 0|_c0|index)$|(^|[\W_])(id|key|no|number)$|(?-i:[a-z]I[dD]$)", re.I)
+_ID_NAME = re.compile(
+    r"^(unnamed: 0|_c0|index)$|(^|[\W_])(id|key|no|number)$|(?-i:[a-z]I[dD]$)", re.I
+)
 
 
 def needed_columns(
@@ -90,7 +92,11 @@ class Intake:
         return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
 
     def survey(self, batches: Iterable[pa.RecordBatch]) -> Survey:
-        survey = Survey(Profile(self.columns), Profile(_MOMENT) if "time_col" in self.roles else None, np.zeros(3, np.uint64))
+        survey = Survey(
+            Profile(self.columns),
+            Profile(_MOMENT) if "time_col" in self.roles else None,
+            np.zeros(3, np.uint64),
+        )
         for batch in batches:
             if "validation_col" in self.roles:
                 batch = batch.filter(~self.is_validation(batch))
@@ -131,7 +137,9 @@ class Intake:
                 ) from None
         moments = numbers(_MOMENT[0], values)[:, 0] + 0.0
         if np.isnan(moments).any():
-            raise InputError(f"The time column {name!r} has missing values; fill them or drop those rows.")
+            raise InputError(
+                f"The time column {name!r} has missing values; fill them or drop those rows."
+            )
         return moments
 
     def without_ids(self, sample: Sample, n_rows: int) -> tuple["Intake", list[str]]:
@@ -170,7 +178,9 @@ def read_weights(values: pa.Array, name: str) -> Array:
 
 def read_flags(values: pa.Array, name: str) -> Array:
     if not pa.types.is_boolean(values.type):
-        raise InputError(f"Column {name!r} has type {values.type}; mark validation rows with a Boolean.")
+        raise InputError(
+            f"Column {name!r} has type {values.type}; mark validation rows with a Boolean."
+        )
     return np.asarray(values.fill_null(False))
 
 
@@ -187,4 +197,6 @@ def _is_id(column: Column, sample: Sample, n_rows: int) -> bool:
         return False
     # Distinct whole numbers may be amounts or seconds, unless they count the rows or say so.
     counts_rows = np.ptp(found) < 2 * n_rows
-    return (counts_rows or bool(_ID_NAME.search(column.name))) and len(np.unique(found)) == sample.counts.sum()
+    return (counts_rows or bool(_ID_NAME.search(column.name))) and len(
+        np.unique(found)
+    ) == sample.counts.sum()

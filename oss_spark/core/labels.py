@@ -25,7 +25,9 @@ class Classes:
         n_unlabelled = counts.get(None, 0)
         counts = {value: count for value, count in counts.items() if value is not None}
         if not counts:
-            raise InputError("The input has no labelled rows with a weight above zero; give rows of both classes.")
+            raise InputError(
+                "The input has no labelled rows with a weight above zero; give rows of both classes."
+            )
         if odd := [value for value in counts if not isinstance(value, Label)]:
             raise InputError(
                 f"The label holds values such as {odd[0]!r}; convert it to numbers, text or Booleans."

@@ -47,7 +47,9 @@ def train(
 
     with single_threaded_blas():
         members = map_on_threads(run, range(plan.n_partitions), n_jobs)
-        return training.reduce(members, np.sum(receipts, axis=0), {"label": label, "label_type": str(labels.type)})
+        return training.reduce(
+            members, np.sum(receipts, axis=0), {"label": label, "label_type": str(labels.type)}
+        )
 
 
 def take_in(
@@ -73,7 +75,9 @@ def take_in(
     first = int(is_used.argmax())
     columns = describe(table.batch(slice(first, first + 100)).select(features))
     table = replace(
-        table, columns=table.columns | {IS_MINORITY: is_minority}, is_used=None if is_used.all() else is_used
+        table,
+        columns=table.columns | {IS_MINORITY: is_minority},
+        is_used=None if is_used.all() else is_used,
     )
     return table, Intake(columns, roles, options.seed), classes
 
@@ -83,5 +87,6 @@ def survey(table: Table, intake: Intake, n_jobs: int | None) -> Survey:
     n_shares = min(count_threads(n_jobs), len(spans))
     shares = [spans[share::n_shares] for share in range(n_shares)]
     return reduce(
-        Survey.merge, map_on_threads(lambda own: intake.survey(map(table.batch, own)), shares, n_jobs)
+        Survey.merge,
+        map_on_threads(lambda own: intake.survey(map(table.batch, own)), shares, n_jobs),
     )

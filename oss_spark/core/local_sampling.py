@@ -22,13 +22,23 @@ from oss_spark.options import SamplerOptions
 
 
 def select_rows(
-    table: Table, labels: pa.Array, label: str | None, method: str, options: SamplerOptions, n_jobs: int | None
+    table: Table,
+    labels: pa.Array,
+    label: str | None,
+    method: str,
+    options: SamplerOptions,
+    n_jobs: int | None,
 ) -> tuple[Array, dict[str, Any]]:
     """The positions of the rows that stay, and an account of the others."""
     used, intake, classes = take_in(table, labels, label, options)
-    sampling = Sampling.prepare(method, intake, classes, partial(survey, used, n_jobs=n_jobs), options)
+    sampling = Sampling.prepare(
+        method, intake, classes, partial(survey, used, n_jobs=n_jobs), options
+    )
     rows = np.arange(table.n_rows) if used.is_used is None else np.flatnonzero(used.is_used)
-    keys, values = np.empty(len(rows), np.uint64), np.empty((len(rows), len(sampling.metric.scales)))
+    keys, values = (
+        np.empty(len(rows), np.uint64),
+        np.empty((len(rows), len(sampling.metric.scales))),
+    )
 
     def read(span: slice) -> None:
         batch, place = used.batch(span), slice(*rows.searchsorted([span.start, span.stop]))
@@ -37,22 +47,30 @@ def select_rows(
     map_on_threads(read, used.spans(), n_jobs)
     first, places = find_distinct(keys)
     counts = np.bincount(places)
-    cloud = Cloud(sampling.metric, keys[first], counts * 1.0, lambda own: values.take(first[own], axis=0))
+    cloud = Cloud(
+        sampling.metric, keys[first], counts * 1.0, lambda own: values.take(first[own], axis=0)
+    )
     with single_threaded_blas():
         condensed, is_linked = _judge(cloud, sampling, n_jobs)
     n_staying = np.where(is_linked, 0, condensed)
     account = sampling.account(round((counts - condensed).sum()), round(condensed[is_linked].sum()))
 
-    is_parted = (counts > 1) & (n_staying > 0) & ((n_staying < counts) | (options.ratio is not None))
+    is_parted = (
+        (counts > 1) & (n_staying > 0) & ((n_staying < counts) | (options.ratio is not None))
+    )
     copies, serials = np.flatnonzero(is_parted[places]), np.zeros(len(rows), np.int64)
     if len(copies):
         others = [name for name in table.columns if name not in [*sampling.intake.names, label]]
-        copies = copies[np.lexsort((_tiebreaks(table.select(others))[rows[copies]], places[copies]))]
+        copies = copies[
+            np.lexsort((_tiebreaks(table.select(others))[rows[copies]], places[copies]))
+        ]
         serials[copies] = np.arange(len(copies)) - places[copies].searchsorted(places[copies])
     stays = serials < n_staying[places]
     if account["removed_at_random"]:
         drawn = np.flatnonzero(stays & ~minority_of(keys))
-        stays[drawn[tickets(keys[drawn], serials[drawn]).argsort()[account["majority_after"] :]]] = False
+        stays[
+            drawn[tickets(keys[drawn], serials[drawn]).argsort()[account["majority_after"] :]]
+        ] = False
     return rows[stays], account
 
 
@@ -67,7 +85,11 @@ def _judge(cloud: Cloud, sampling: Sampling, n_jobs: int | None) -> tuple[Array,
     method, options, everyone = sampling.method, sampling.options, np.arange(len(cloud.keys))
     if options.block_rows:
         regions = np.concatenate(
-            map_on_threads(lambda rows: sampling.regions.locate(cloud.values(rows)), cloud.shards(everyone), n_jobs)
+            map_on_threads(
+                lambda rows: sampling.regions.locate(cloud.values(rows)),
+                cloud.shards(everyone),
+                n_jobs,
+            )
         )
         order = order_by_block(regions)
         parts = np.split(order, np.flatnonzero(np.diff(regions[order])) + 1)
@@ -100,7 +122,9 @@ def _judge_in_shards(cloud: Cloud, sampling: Sampling, n_jobs: int | None) -> tu
     condensed = replace(cloud, counts=counts)
     shares = np.array_split(majority[counts[majority] > 0], count_threads(n_jobs))
 
-    def over_majority(function: Callable[[Iterable[Points]], Any], merge: Callable[[Any, Any], Any]) -> Any:
+    def over_majority(
+        function: Callable[[Iterable[Points]], Any], merge: Callable[[Any, Any], Any]
+    ) -> Any:
         def on_share(rows: Array) -> Any:
             return function(map(condensed.points, cloud.shards(rows)))
 

@@ -44,7 +44,9 @@ class Model:
     @property
     def summary(self) -> dict[str, Any]:
         """What ``oss-spark train --json`` prints."""
-        shares = {column.name: float(self.importances[span].sum()) for column, span in self.encoding.spans}
+        shares = {
+            column.name: float(self.importances[span].sum()) for column, span in self.encoding.spans
+        }
         return self.training | {
             "positive": self.classes.positive,
             "rows": self.classes.n_positive + self.classes.n_negative,
@@ -52,7 +54,9 @@ class Model:
             "trees": len(self.trees),
             "goal": self.decision.goal,
             "threshold": self.threshold,
-            "held_out": summarise(self.held_out, self.threshold) if self.held_out.has_both_classes else None,
+            "held_out": summarise(self.held_out, self.threshold)
+            if self.held_out.has_both_classes
+            else None,
             "importances": dict(sorted(shares.items(), key=lambda item: -item[1])),
             "notes": self.training["notes"] + self.decision.notes,
         }

@@ -21,6 +21,7 @@ from oss_spark.core.goals import Decision
 from oss_spark.core.labels import Classes
 from oss_spark.core.metrics import Tally
 from oss_spark.core.model import Model
+from oss_spark.core.recovery import set_aside
 from oss_spark.errors import InputError, first_line
 from oss_spark.options import Label
 
@@ -69,7 +70,14 @@ def restore(metadata: str, table: pa.Table, path: object) -> Model:
         _check_bounds(model)
     except InputError:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, pa.ArrowException) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        pa.ArrowException,
+    ) as error:
         raise damaged(path, error) from None
     return model
 
@@ -109,11 +117,15 @@ def read_folder(folder: Path) -> Model:
     def parts(name: str) -> list[bytes]:
         return [p.read_bytes() for p in (folder / name).iterdir() if p.name.startswith("part-")]
 
+    if not folder.exists() and set_aside(folder).exists():  # a replacement is under way, or died
+        folder = set_aside(folder)
     if not (folder / METADATA).is_dir() and not (folder / TREES).is_dir():
         raise absent(folder)
     try:
         metadata = b"".join(parts(METADATA)).decode()
-        table = pa.concat_tables(pq.ParquetFile(pa.BufferReader(part)).read() for part in parts(TREES))
+        table = pa.concat_tables(
+            pq.ParquetFile(pa.BufferReader(part)).read() for part in parts(TREES)
+        )
     except (OSError, ValueError, pa.ArrowException) as error:
         raise damaged(folder, error) from None
     return restore(metadata, table, folder)
@@ -138,7 +150,9 @@ def _build(content: dict[str, Any], table: pa.Table) -> Model:
     trees = Ensemble(
         np.array(table["features"].combine_chunks().flatten(), np.int32).reshape(n_trees, depth),
         np.unpackbits(bits).reshape(n_trees, depth, N_BINS),
-        np.array(table["votes"].combine_chunks().flatten(), np.float32).reshape(n_trees, 1 << depth),
+        np.array(table["votes"].combine_chunks().flatten(), np.float32).reshape(
+            n_trees, 1 << depth
+        ),
     )
     encoding = Encoding(
         [Column(**column) for column in content["columns"]],
@@ -154,7 +168,9 @@ def _build(content: dict[str, Any], table: pa.Table) -> Model:
         Calibration(**content["calibration"]),
         Classes(**content["classes"]),
         Decision(**content["decision"]),
-        Tally(**{name: np.array(values, np.float64) for name, values in content["held_out"].items()}),
+        Tally(
+            **{name: np.array(values, np.float64) for name, values in content["held_out"].items()}
+        ),
         frequencies,
         np.array(content["importances"], np.float64),
         content["training"],
@@ -167,17 +183,30 @@ def _check_bounds(model: Model) -> None:
     for column in encoding.columns:
         widths = {"number": 1, "text": 1, "time": 4, "vector": max(1, int(column.width))}
         _check(isinstance(column.name, str), "a column has no name")
-        _check(all(isinstance(level, str) for level in encoding.levels.get(column.name, [])), "a level is not text")
+        _check(
+            all(isinstance(level, str) for level in encoding.levels.get(column.name, [])),
+            "a level is not text",
+        )
         _check(column.width == widths[column.kind], "a column has the wrong width")
-        _check(column.kind != "text" or len(encoding.levels[column.name]) <= MAX_LEVELS, "too many levels")
-    _check(sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing")
+        _check(
+            column.kind != "text" or len(encoding.levels[column.name]) <= MAX_LEVELS,
+            "too many levels",
+        )
+    _check(
+        sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing"
+    )
     _check(all(e.ndim == 1 and len(e) <= MAX_EDGES for e in encoding.edges), "too many bins")
-    _check(all(np.isfinite(e).all() and (e[1:] > e[:-1]).all() for e in encoding.edges), "bins are out of order")
+    _check(
+        all(np.isfinite(e).all() and (e[1:] > e[:-1]).all() for e in encoding.edges),
+        "bins are out of order",
+    )
     _check(((features >= 0) & (features < len(encoding.edges))).all(), "a tree names no feature")
     _check(np.isfinite(model.trees.votes).all(), "a vote is not a number")
     constants = *vars(model.calibration).values(), model.threshold
     _check(all(map(math.isfinite, constants)), "its calibration is not a number")
-    _check(all(isinstance(value, Label) for value in model.classes_.tolist()), "a class is not a value")
+    _check(
+        all(isinstance(value, Label) for value in model.classes_.tolist()), "a class is not a value"
+    )
     _check(bool(model.summary and model.classes.outcomes), "its summary is missing")
 
 

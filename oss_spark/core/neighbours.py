@@ -208,7 +208,9 @@ def _search(
                         point = start + i
                         if row[i] > cut or keys[point] == query_keys[query]:
                             continue
-                        distance = _distance(query_values[query], values[point], is_category, scales)
+                        distance = _distance(
+                            query_values[query], values[point], is_category, scales
+                        )
                         if distance > limit:
                             continue
                         if any_hit:

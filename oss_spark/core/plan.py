@@ -48,7 +48,13 @@ class Plan:
 
     @classmethod
     def make(
-        cls, sizes: tuple[int, int], n_distinct: float, n_features: int, cells: Array, roles: Collection[str], settings: Settings
+        cls,
+        sizes: tuple[int, int],
+        n_distinct: float,
+        n_features: int,
+        cells: Array,
+        roles: Collection[str],
+        settings: Settings,
     ) -> "Plan":
         """``n_distinct`` is about how many different rows the majority has."""
         n_majority, n_minority = sizes
@@ -76,7 +82,9 @@ class Plan:
         # Well above what a cell holds by chance, so that few uncommon rows travel to every task.
         common = COMMON_COPIES + 2 * sum(sizes) // N_CELLS
         arcs = min(majority, 1), min(minority, 1), fold, min(late, 1)
-        return cls(n_partitions, kept_share, *arcs, by_group, "time_col" in roles, common, cells >= common)
+        return cls(
+            n_partitions, kept_share, *arcs, by_group, "time_col" in roles, common, cells >= common
+        )
 
     @property
     def times_held_out(self) -> float:
@@ -86,7 +94,9 @@ class Plan:
     def task_rows(self, n_majority: int, n_minority: int) -> tuple[int, int]:
         """About how many rows of each class a task receives, its fold included."""
         extra = self.fold_arc + self.late_arc
-        return round(n_majority * self.kept_share * min(self.majority_arc + extra, 1)), round(n_minority * min(self.minority_arc + extra, 1))
+        return round(n_majority * self.kept_share * min(self.majority_arc + extra, 1)), round(
+            n_minority * min(self.minority_arc + extra, 1)
+        )
 
     def route(self, rows: Rows, task: int) -> Rows:
         """Those of ``rows`` that the task needs."""
@@ -112,7 +122,9 @@ class Plan:
     def _roles(self, places: Array, is_minority: Array, tags: Array, task: int) -> Array:
         """One row of Booleans for each part of a ``Split``."""
         along = self._along(places, task)
-        in_arcs = (along <= self.majority_arc) & ~is_minority | (along <= self.minority_arc) & is_minority
+        in_arcs = (along <= self.majority_arc) & ~is_minority | (
+            along <= self.minority_arc
+        ) & is_minority
         fold_along = self._along((tags & ~LATE) / GROUP_STEPS, task) if self.by_group else along
         in_fold = (fold_along >= 1 - self.fold_arc) & (self.fold_arc > 0)
         trains, holds = in_arcs & ~in_fold, in_fold

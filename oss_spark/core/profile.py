@@ -80,7 +80,9 @@ class Profile:
         keys = np.concatenate([np.empty(0, np.uint64), *(part.keys for part in self._parts)])
         if len(keys) > 4 * self.size:
             keys = self.sample().keys
-        elif any(len(part.keys) > self.size // 4 for part in parts):  # from keys alone, with no row copied
+        elif any(
+            len(part.keys) > self.size // 4 for part in parts
+        ):  # from keys alone, with no row copied
             keys = np.sort(keys)
             keys = keys[np.append(True, keys[1:] != keys[:-1])]
         else:

@@ -17,7 +17,9 @@ MOST_MEMBERS = 8
 _N_KEPT, _RATE, _SMOOTHING = 5, 0.3, 10.0
 
 
-def merge_votes(members: Sequence[Ensemble], bins: Array, is_category: Array, seed: int) -> Ensemble:
+def merge_votes(
+    members: Sequence[Ensemble], bins: Array, is_category: Array, seed: int
+) -> Ensemble:
     """Close to the members' mean, with about the trees of seven. ``bins`` is (features, rows)."""
     kept = Ensemble.join(members[:: len(members) // _N_KEPT][:_N_KEPT], 1 / _N_KEPT)
     residuals = Ensemble.join(members, 1 / len(members)).margins(bins) - kept.margins(bins)
@@ -27,7 +29,19 @@ def merge_votes(members: Sequence[Ensemble], bins: Array, is_category: Array, se
     candidates, leaves = np.arange(len(bins), dtype=np.int32), np.empty(len(rows), np.uint8)
     luck = np.ones(64 * len(bins) + 8, np.float32)
     for features, sides, votes in zip(fixes.features, fixes.sides, fixes.votes, strict=True):
-        grow_tree(by_row, rows, residuals, ones, candidates, is_category, rng.random(len(bins)), luck, _SMOOTHING, features, sides)
+        grow_tree(
+            by_row,
+            rows,
+            residuals,
+            ones,
+            candidates,
+            is_category,
+            rng.random(len(bins)),
+            luck,
+            _SMOOTHING,
+            features,
+            sides,
+        )
         find_leaves(bins, features, sides, leaves)
         sums, sizes = (np.bincount(leaves, amounts, n_leaves) for amounts in (residuals, ones))
         votes[:] = _RATE * sums / (sizes + _SMOOTHING)

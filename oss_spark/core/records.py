@@ -20,7 +20,10 @@ class RecordBinner:
         self._readers: list[tuple[Column, Callable[[Any], list[int]]]] = []
         for column, span in encoding.spans:
             edges = [feature_edges.tolist() for feature_edges in encoding.edges[span]]
-            levels = {level: POOLED + 1 + i for i, level in enumerate(encoding.levels.get(column.name, []))}
+            levels = {
+                level: POOLED + 1 + i
+                for i, level in enumerate(encoding.levels.get(column.name, []))
+            }
             readers = {
                 "number": partial(_number, edges[0]),
                 "text": partial(_text, levels),

@@ -46,7 +46,9 @@ class Rows:
     def scaled(self, shares: Array) -> "Rows":
         """This share of each row's copies, without the rows that have none, majority first."""
         is_minority = self.is_minority
-        rows = np.concatenate([np.flatnonzero((shares > 0) & c) for c in (~is_minority, is_minority)])
+        rows = np.concatenate(
+            [np.flatnonzero((shares > 0) & c) for c in (~is_minority, is_minority)]
+        )
         part, shares = self.take(rows), shares.take(rows)
         part.counts *= shares
         part.weights *= shares

@@ -45,7 +45,12 @@ class Sampling:
 
     @classmethod
     def prepare(
-        cls, method: str, intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: SamplerOptions
+        cls,
+        method: str,
+        intake: Intake,
+        classes: Classes,
+        scan: Callable[[Intake], Survey],
+        options: SamplerOptions,
     ) -> "Sampling":
         sizes = classes.n_majority, classes.n_minority
         target_sizes(method, options.ratio, *sizes)  # refuses the impossible before any work
@@ -58,11 +63,17 @@ class Sampling:
         sample = survey.profile.sample()
         values = stacked(sample.rows, intake.columns)
         metric = Metric.learn(intake.columns, values, sample, sizes, options.scale)
-        cloud = Cloud(metric, sample.keys, sample.counts, partial(metric.values(values).take, axis=0))
+        cloud = Cloud(
+            metric, sample.keys, sample.counts, partial(metric.values(values).take, axis=0)
+        )
         majority = np.flatnonzero(~minority_of(sample.keys))
         region_rows = max(_REGION_VALUES // values.shape[1], 16 * options.block_rows)
-        regions = Cuts.learn(cloud.values(majority), metric, len(majority) * region_rows / sum(sizes))
-        return cls(method, options, classes, intake, metric, cloud.points(majority[:1]), regions, notes)
+        regions = Cuts.learn(
+            cloud.values(majority), metric, len(majority) * region_rows / sum(sizes)
+        )
+        return cls(
+            method, options, classes, intake, metric, cloud.points(majority[:1]), regions, notes
+        )
 
     def values(self, batch: pa.RecordBatch) -> Array:
         return self.metric.values(stacked(batch, self.intake.columns))
@@ -78,7 +89,9 @@ class Sampling:
         """What each step did, given the rows that selection removed."""
         classes = self.classes
         selected = classes.n_majority - by_cnn - by_tomek
-        majority, minority = target_sizes(self.method, self.options.ratio, selected, classes.n_minority)
+        majority, minority = target_sizes(
+            self.method, self.options.ratio, selected, classes.n_minority
+        )
         return {
             "method": self.method,
             "positive": classes.positive,
@@ -94,7 +107,9 @@ class Sampling:
         }
 
 
-def target_sizes(method: str, ratio: float | None, n_majority: int, n_minority: int) -> tuple[int, int]:
+def target_sizes(
+    method: str, ratio: float | None, n_majority: int, n_minority: int
+) -> tuple[int, int]:
     """The classes' sizes once ``ratio`` is reached, by adding minority or removing majority rows."""
     if ratio is None and method in SELECTIONS:
         return n_majority, n_minority

@@ -59,18 +59,20 @@ def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority
 
     def by_size(few: float, many: float) -> float:
         """Few positives call for small, careful steps; many can support bold ones."""
-        return float(np.exp(np.interp(np.log(n_minority), np.log([200, 5000]), np.log([few, many]))))
+        return float(
+            np.exp(np.interp(np.log(n_minority), np.log([200, 5000]), np.log([few, many])))
+        )
 
     from_data: dict[str, Any] = {
-        "n_rounds": round(by_size(300,100)),
-        "max_depth": round(by_size(6,8)),
-        "learning_rate": by_size(.1,.4),
+        "n_rounds": round(by_size(300, 100)),
+        "max_depth": round(by_size(6, 8)),
+        "learning_rate": by_size(0.1, 0.4),
         "stops_early": options.n_rounds is None,
-        "feature_share": .5,
-        "sample_rows": round(by_size(1500,10000)),
+        "feature_share": 0.5,
+        "sample_rows": round(by_size(1500, 10000)),
         "is_careful": n_minority < FEW_POSITIVES,
-        "trend_share": .3 if n_minority < FEW_POSITIVES and options.n_rounds is None else 0.0,
-        "smoothing": by_size(.3,2.),
+        "trend_share": 0.3 if n_minority < FEW_POSITIVES and options.n_rounds is None else 0.0,
+        "smoothing": by_size(0.3, 2.0),
     }
     given = {
         f.name: value
@@ -79,4 +81,6 @@ def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority
     }
     settings = Settings(**from_data | (PAPER if options.preset else {}) | given)
     is_safe = n_distinct >= max(FEWEST_TO_SELECT, n_majority / MOST_COPIES)
-    return settings if is_safe or settings.selection != "auto" else replace(settings, selection="none")
+    return (
+        settings if is_safe or settings.selection != "auto" else replace(settings, selection="none")
+    )

@@ -71,4 +71,6 @@ def run_tasks(brief: Brief, batches: Batches) -> Batches:
         parts[task].append(rows)
         receipts[task].append(receipt)
     for task in receipts:
-        yield pack((task, run_task(brief, task, iter(parts.pop(task))), np.sum(receipts[task], axis=0)))
+        yield pack(
+            (task, run_task(brief, task, iter(parts.pop(task))), np.sum(receipts[task], axis=0))
+        )

@@ -38,7 +38,9 @@ def is_among(keys: Array, batch: pa.RecordBatch) -> Array:
 
 def cloud_of(sampling: Sampling, batch: pa.RecordBatch) -> Cloud:
     counts = np.asarray(batch.column(COPIES)).astype(np.float64)
-    return Cloud(sampling.metric, _keys(batch), counts, partial(sampling.values(batch).take, axis=0))
+    return Cloud(
+        sampling.metric, _keys(batch), counts, partial(sampling.values(batch).take, axis=0)
+    )
 
 
 def points_of(sampling: Sampling, batch: pa.RecordBatch) -> Points:
@@ -50,7 +52,9 @@ def in_key_order(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
     return batch.take(_keys(batch).argsort())
 
 
-def on_points(sampling: Sampling, function: Callable[[Iterable[Points]], Any], batches: Batches) -> Any:
+def on_points(
+    sampling: Sampling, function: Callable[[Iterable[Points]], Any], batches: Batches
+) -> Any:
     return function(points_of(sampling, batch) for batch in batches)
 
 
@@ -62,8 +66,14 @@ def judge_regions(sampling: Sampling, block_rows: int, batches: Batches) -> Batc
     """The verdicts on the points that lose rows. Batches come sorted by region."""
     for _, pieces in groupby(_by_region(batches), itemgetter(0)):
         cloud = cloud_of(sampling, in_key_order(piece for _, piece in pieces))
-        counts, is_linked = select_in_blocks(cloud, block_rows, sampling.method, sampling.options.condense)
-        columns = {"key": cloud.keys.view(np.int64), "condensed": counts.astype(np.int64), "linked": is_linked}
+        counts, is_linked = select_in_blocks(
+            cloud, block_rows, sampling.method, sampling.options.condense
+        )
+        columns = {
+            "key": cloud.keys.view(np.int64),
+            "condensed": counts.astype(np.int64),
+            "linked": is_linked,
+        }
         yield pa.record_batch(columns).filter(is_linked | (counts < cloud.counts))
 
 

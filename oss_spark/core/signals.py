@@ -41,7 +41,9 @@ def importances(trees: Ensemble, probe: tuple[Array, Array]) -> Array:
     Unlike the gains of splits, moves that only fit noise cancel out from tree to tree.
     """
     bins = np.concatenate([of_class[:, :128] for of_class in probe], axis=1)
-    moves = abs(_moves(bins, trees.features, trees.sides, trees.votes)).sum(axis=1, dtype=np.float64)
+    moves = abs(_moves(bins, trees.features, trees.sides, trees.votes)).sum(
+        axis=1, dtype=np.float64
+    )
     shares: Array = moves / (moves.sum() or 1)
     return shares
 
@@ -63,5 +65,7 @@ def _moves(bins: Array, features: Array, sides: Array, votes: Array) -> Array:
         for level, feature in enumerate(features[tree]):
             for row, leaf in enumerate(leaves):
                 other_way = abs(np.float32(leaf >> level & 1) - rights[level])
-                moves[feature, row] += other_way * (votes[tree, leaf] - votes[tree, np.uint8(leaf ^ 1 << level)])
+                moves[feature, row] += other_way * (
+                    votes[tree, leaf] - votes[tree, np.uint8(leaf ^ 1 << level)]
+                )
     return moves

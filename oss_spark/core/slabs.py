@@ -58,7 +58,9 @@ class Cloud:
         return max(1, _SLAB_VALUES // len(self.metric.scales))
 
 
-def select_in_blocks(cloud: Cloud, block_rows: int, method: str, condense: str) -> tuple[Array, Array]:
+def select_in_blocks(
+    cloud: Cloud, block_rows: int, method: str, condense: str
+) -> tuple[Array, Array]:
     """Each row's count after CNN, and whether it is then in a Tomek link.
 
     A block with no minority row is far from the border, and stays whole.

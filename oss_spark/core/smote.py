@@ -62,5 +62,7 @@ def interpolate(base: Array, partner: Array, gaps: Array, is_category: Array) ->
     """Numbers lie between their parents'; a category is the nearer parent's."""
     gaps = gaps[:, None]
     nearer = np.where(gaps < 0.5, base, partner)
-    between = (base + gaps * (partner - base)).clip(np.minimum(base, partner), np.maximum(base, partner))
+    between = (base + gaps * (partner - base)).clip(
+        np.minimum(base, partner), np.maximum(base, partner)
+    )
     return np.where(is_category, nearer, between)

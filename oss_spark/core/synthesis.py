@@ -54,7 +54,9 @@ def _between(column: Column, base: pa.Array, partner: pa.Array, gaps: Array) -> 
         as_number = Column(column.name, "number")
         return _between(as_number, base.cast(whole), partner.cast(whole), gaps).cast(stored)
     with np.errstate(invalid="ignore", over="ignore"):
-        values = interpolate(numbers(column, base), numbers(column, partner), gaps, np.zeros(1, bool))
+        values = interpolate(
+            numbers(column, base), numbers(column, partner), gaps, np.zeros(1, bool)
+        )
     is_unknown = ~np.isfinite(values).all(axis=1)
     values[is_unknown] = 0
     if column.kind == "vector":

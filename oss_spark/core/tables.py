@@ -68,7 +68,9 @@ class Table:
 
     def spans(self) -> list[slice]:
         """Equal runs of rows, each small enough to stay in cache."""
-        width = sum(getattr(c, "shape", (1,))[-1] if _is_matrix(c) else 1 for c in self.columns.values())
+        width = sum(
+            getattr(c, "shape", (1,))[-1] if _is_matrix(c) else 1 for c in self.columns.values()
+        )
         n_spans = max(1, -(-self.n_rows // min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))))
         n_spans += n_spans % 2 if n_spans > 1 else 0
         ends = [self.n_rows * span // n_spans for span in range(n_spans + 1)]
@@ -86,7 +88,9 @@ class Table:
 def has_named_columns(data: Any) -> bool:
     if isinstance(data, Mapping):
         return not hasattr(data, "tocsr")  # one of SciPy's sparse matrices is a dict
-    return hasattr(data, "columns") and (hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__"))
+    return hasattr(data, "columns") and (
+        hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__")
+    )
 
 
 def _is_matrix(values: Any) -> bool:

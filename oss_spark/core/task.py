@@ -101,11 +101,17 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
 
 def _balanced(rows: Rows, settings: Settings) -> Booster:
     majority_weight, minority_weight = rows.by_class(rows.weights)
-    return Booster(rows, 1.0 if settings.oversampling == "none" else majority_weight / minority_weight, settings)
+    return Booster(
+        rows,
+        1.0 if settings.oversampling == "none" else majority_weight / minority_weight,
+        settings,
+    )
 
 
 def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
-    return Cloud(decoder.metric, rows.keys, rows.counts, partial(decoder.values, rows.bins, rows.keys))
+    return Cloud(
+        decoder.metric, rows.keys, rows.counts, partial(decoder.values, rows.bins, rows.keys)
+    )
 
 
 def _clean(rows: Rows, brief: Brief) -> tuple[Rows, Account]:
@@ -133,7 +139,9 @@ def _add_synthetic(rows: Rows, n_new: int, brief: Brief, rng: np.random.Generato
     parts = [rows]
     for part in np.array_split(np.arange(n_new), 1 + n_new * rows.bins.shape[1] // 2**18):
         bases, partners, gaps = parents.recipe(part, n_new, rng)
-        values = interpolate(cloud.values(bases), cloud.values(partners), gaps, decoder.metric.is_category)
+        values = interpolate(
+            cloud.values(bases), cloud.values(partners), gaps, decoder.metric.is_category
+        )
         base_bins, partner_bins = rows.bins[bases], rows.bins[partners]
         nearer = np.where(gaps[:, None] < 0.5, base_bins, partner_bins)
         is_missing = (base_bins == MISSING) | (partner_bins == MISSING)

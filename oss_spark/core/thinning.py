@@ -17,7 +17,13 @@ from oss_spark.core.jit import Array
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
 
-_PILOT = {"n_rounds": 20, "max_depth": 6, "learning_rate": 0.5, "sample_rows": 3000, "smoothing": 2.0}
+_PILOT = {
+    "n_rounds": 20,
+    "max_depth": 6,
+    "learning_rate": 0.5,
+    "sample_rows": 3000,
+    "smoothing": 2.0,
+}
 _EVEN_PART = 0.15  # of the rows that stay is drawn evenly, which bounds every weight
 _TRUST = 0.8  # 0 would sample evenly, and 1 in proportion to the pilot's odds
 
@@ -37,7 +43,9 @@ class Thinning:
         rows = sample.take(np.append(majority[::2], minority))
         settings = replace(settings, algorithm="logistic", is_careful=False, **_PILOT)
         rng = np.random.default_rng(settings.seed)
-        pilot = Ensemble.join(list(Booster(rows, len(majority[::2]) / len(minority), settings).grow(is_category, rng)))
+        pilot = Ensemble.join(
+            list(Booster(rows, len(majority[::2]) / len(minority), settings).grow(is_category, rng))
+        )
         # Rows that the pilot has not seen tell how many will stay.
         needs = _needs(pilot, transposed(sample.bins[majority[1::2]]))
         scales = share / needs.mean() * 2 ** (np.arange(-8, 48) / 4)

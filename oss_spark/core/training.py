@@ -46,7 +46,11 @@ class Training:
 
     @classmethod
     def prepare(
-        cls, intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: TrainOptions
+        cls,
+        intake: Intake,
+        classes: Classes,
+        scan: Callable[[Intake], Survey],
+        options: TrainOptions,
     ) -> "Training":
         """``scan`` passes over the table."""
         parse_goal(options.goal or "f1")  # a typo must not cost a pass
@@ -71,10 +75,19 @@ class Training:
         probe = bins.take(majority, axis=1), bins.take(minority, axis=1)
         thinning = None
         if plan.kept_share < 1:
-            rows = Rows.of(transposed(bins), sample.keys, np.ones(len(sample.keys)), np.zeros(len(sample.keys), np.uint16))
-            thinning = Thinning.learn(rows, decoder.metric.is_category, plan.kept_share, plan.crowded, settings)
+            rows = Rows.of(
+                transposed(bins),
+                sample.keys,
+                np.ones(len(sample.keys)),
+                np.zeros(len(sample.keys), np.uint16),
+            )
+            thinning = Thinning.learn(
+                rows, decoder.metric.is_category, plan.kept_share, plan.crowded, settings
+            )
         binner = Binner(intake, encoding, survey.first_late_moment(), thinning)
-        return cls(classes, binner, Brief(settings, plan, decoder), shares, probe, survey.checksum, notes)
+        return cls(
+            classes, binner, Brief(settings, plan, decoder), shares, probe, survey.checksum, notes
+        )
 
     def outline(self) -> dict[str, Any]:
         """What ``--dry-run`` shows."""
@@ -88,7 +101,11 @@ class Training:
             "features": {column.name: column.kind for column in columns},
             "imbalance_ratio": classes.n_majority / classes.n_minority,
             "n_partitions": plan.n_partitions,
-            "task": {"majority_rows": majority, "minority_rows": minority, "memory_mb": _IDLE_MB + (n_bytes >> 20)},
+            "task": {
+                "majority_rows": majority,
+                "minority_rows": minority,
+                "memory_mb": _IDLE_MB + (n_bytes >> 20),
+            },
             "notes": self.notes,
         }
 
@@ -105,15 +122,25 @@ class Training:
                 "one class, or no tree did better than chance."
             )
         sign = 1 if classes.positive_is_minority else -1
-        trend = as_trees(np.sum([member.trend for member in members], axis=0), self.brief.settings.max_depth)
-        voters, settings = [member.trees for member in members if len(member.trees)], self.brief.settings
+        trend = as_trees(
+            np.sum([member.trend for member in members], axis=0), self.brief.settings.max_depth
+        )
+        voters, settings = (
+            [member.trees for member in members if len(member.trees)],
+            self.brief.settings,
+        )
         # Dividing by the number of voters keeps the scale on which the held-out rows were scored.
         trees = Ensemble.join([*voters, trend], sign / max(n_voters, 1))
         if n_voters > MOST_MEMBERS and settings.preset is None:
-            is_category, bins = self.brief.decoder.metric.is_category, np.concatenate(self.probe, axis=1)
+            is_category, bins = (
+                self.brief.decoder.metric.is_category,
+                np.concatenate(self.probe, axis=1),
+            )
             pruned = merge_votes(voters, bins, is_category, settings.seed)
             trees = Ensemble.join([pruned, Ensemble.join([trend], 1 / n_voters)], sign)
-        margins = Tally.merge([member.held_out for member in members]).scaled(1 / plan.times_held_out)
+        margins = Tally.merge([member.held_out for member in members]).scaled(
+            1 / plan.times_held_out
+        )
         if sign < 0:
             margins = Tally.of(-margins.scores, margins.negatives, margins.positives)
         n_rows = classes.n_positive + classes.n_negative
@@ -133,7 +160,9 @@ class Training:
             "notes": notes,
         }
         held_out = Tally.of(calibration(margins.scores), margins.positives, margins.negatives)
-        calibration = calibration.for_mean_of([voter.margins(self.probe[0][:, :1024].copy()) for voter in voters])
+        calibration = calibration.for_mean_of(
+            [voter.margins(self.probe[0][:, :1024].copy()) for voter in voters]
+        )
         frequencies = np.average(self.shares, 0, [classes.n_majority, classes.n_minority])
         model = Model(
             encoding, trees, calibration, classes, Decision("sign", 0.5), held_out,

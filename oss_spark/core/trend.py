@@ -53,7 +53,10 @@ def as_trees(table: Array, depth: int) -> Ensemble:
     """One tree for each feature that matters, whose levels spell out a step of its staircase."""
     features = np.flatnonzero(np.ptp(table, axis=1))
     table, levels = table[features], np.arange(min(depth, _LEVELS))
-    lows, rises = table.min(axis=1, keepdims=True), np.ptp(table, axis=1, keepdims=True) / (2 ** len(levels) - 1)
+    lows, rises = (
+        table.min(axis=1, keepdims=True),
+        np.ptp(table, axis=1, keepdims=True) / (2 ** len(levels) - 1),
+    )
     steps = np.rint((table - lows) / rises).astype(np.uint8)
     trees = Ensemble.blank(len(features), depth)
     trees.features[:] = features[:, None]

@@ -26,13 +26,21 @@ from oss_spark.options import TrainOptions
 
 
 class _ClassifierParams(
-    OptionParams, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol, HasWeightCol, HasValidationIndicatorCol
+    OptionParams,
+    HasPredictionCol,
+    HasProbabilityCol,
+    HasRawPredictionCol,
+    HasWeightCol,
+    HasValidationIndicatorCol,
 ):
     declared = TrainOptions
 
 
 class AdaBoostBalanceClassifier(
-    _ClassifierParams, Estimator["AdaBoostBalanceModel"], DefaultParamsReadable["AdaBoostBalanceClassifier"], DefaultParamsWritable
+    _ClassifierParams,
+    Estimator["AdaBoostBalanceModel"],
+    DefaultParamsReadable["AdaBoostBalanceClassifier"],
+    DefaultParamsWritable,
 ):
     """Ranks a rare class, with calibrated probabilities (Gu and Song 2015).
 
@@ -52,7 +60,9 @@ class AdaBoostBalanceClassifier(
         return ParamsWriter(self)
 
 
-class AdaBoostBalanceModel(_ClassifierParams, Model, MLReadable["AdaBoostBalanceModel"], MLWritable):
+class AdaBoostBalanceModel(
+    _ClassifierParams, Model, MLReadable["AdaBoostBalanceModel"], MLWritable
+):
     """Adds ``rawPrediction`` (log-odds), ``probability`` and ``prediction``, in label order.
 
     Setting ``goal`` moves the threshold, without retraining.

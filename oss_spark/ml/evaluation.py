@@ -54,11 +54,20 @@ def positive_rows(frame: Frame, label: str, classes: Classes) -> tuple[Column, l
 
 
 def tally_scores(
-    df: DataFrame, score: Column, is_positive: Column, weight: Column, segment: Column, threshold: float | None
+    df: DataFrame,
+    score: Column,
+    is_positive: Column,
+    weight: Column,
+    segment: Column,
+    threshold: float | None,
 ) -> tuple[Segment, dict[str | None, Segment]]:
     """The tally of all rows, and that of each value of ``segment``."""
     columns = score.cast("double"), is_positive, weight.cast("double"), segment.cast("string")
-    rows = df.where(is_positive.isNotNull()).select(*columns).toDF("score", "positive", "weight", "segment")
+    rows = (
+        df.where(is_positive.isNotNull())
+        .select(*columns)
+        .toDF("score", "positive", "weight", "segment")
+    )
     rows.persist()  # so that the model scores each row once
     try:
         with plain_errors():
@@ -85,13 +94,17 @@ def tally_scores(
 
 def _require_usable(rows: DataFrame) -> None:
     is_bad = "score is null or isnan(score) or weight is null or not (weight between 0 and 1e30)"
-    n_bad, n_segments = rows.agg(F.count_if(F.expr(is_bad)), F.approx_count_distinct("segment", 0.1)).collect()[0]
+    n_bad, n_segments = rows.agg(
+        F.count_if(F.expr(is_bad)), F.approx_count_distinct("segment", 0.1)
+    ).collect()[0]
     if n_bad:
         raise InputError(
             f"{n_bad:,} rows lack a score, or a weight of 0 or more; fill them or drop those rows."
         )
     if n_segments > 1.5 * MAX_SEGMENTS:
-        raise InputError(f"There are over {MAX_SEGMENTS} segments; split by a column with fewer values.")
+        raise InputError(
+            f"There are over {MAX_SEGMENTS} segments; split by a column with fewer values."
+        )
 
 
 def _segment(cells: pd.DataFrame) -> Segment:

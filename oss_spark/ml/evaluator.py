@@ -27,7 +27,10 @@ class RareEventEvaluator(
     """
 
     metricName = Param(
-        Params._dummy(), "metricName", "average_precision, roc_auc or g_mean", TypeConverters.toString
+        Params._dummy(),
+        "metricName",
+        "average_precision, roc_auc or g_mean",
+        TypeConverters.toString,
     )
     metricLabel = Param(Params._dummy(), "metricLabel", "0 or 1", TypeConverters.toInt)
 
@@ -37,7 +40,11 @@ class RareEventEvaluator(
         self.setParams(**values)
 
     def _evaluate(self, dataset: DataFrame) -> float:
-        metric, wanted, frame = self.getOrDefault("metricName"), self.getOrDefault("metricLabel"), Frame(dataset)
+        metric, wanted, frame = (
+            self.getOrDefault("metricName"),
+            self.getOrDefault("metricLabel"),
+            Frame(dataset),
+        )
         if metric not in ("average_precision", "roc_auc", "g_mean"):
             raise InputError(f"metricName is {metric!r}, but must be {self.metricName.doc}.")
         source = self.getPredictionCol() if metric == "g_mean" else self.getProbabilityCol()

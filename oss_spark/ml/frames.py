@@ -11,7 +11,6 @@ from weakref import WeakSet
 
 import pandas as pd
 import pyarrow as pa
-from pyspark.errors import PySparkException
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -60,7 +59,9 @@ class Frame:
     def named(self) -> DataFrame:
         return self.df.toDF(*self.names)
 
-    def map(self, function: Callable[[Batches], Iterable[pa.RecordBatch]], schema: Any) -> DataFrame:
+    def map(
+        self, function: Callable[[Batches], Iterable[pa.RecordBatch]], schema: Any
+    ) -> DataFrame:
         """``function`` gets each partition's batches, with the columns under their own names."""
         names = self.names
 
@@ -99,7 +100,9 @@ class Frame:
         if hasattr(F, "arrow_udf"):  # Spark 4.1 and later: no detour through pandas
             return F.arrow_udf(on_arrow, result)(*inputs)
         is_vector = [isinstance(self.types[name], VectorUDT) for name in names]
-        inputs = [vector_to_array(c) if vector else c for c, vector in zip(inputs, is_vector, strict=True)]
+        inputs = [
+            vector_to_array(c) if vector else c for c, vector in zip(inputs, is_vector, strict=True)
+        ]
         return F.pandas_udf(on_pandas, result)(*inputs)
 
 
@@ -158,9 +161,16 @@ def require_ready_executors(spark: SparkSession) -> None:
             yield pa.record_batch({"version": [oss_spark.__version__]})
 
     try:
-        found = {row.version for row in spark.range(64).mapInArrow(versions, "version string").collect()}
-    except PySparkException as error:
-        if not (cause := re.search(r"No module named '\w+|PYTHON_VERSION_MISMATCH", str(error))):
+        found = {
+            row.version for row in spark.range(64).mapInArrow(versions, "version string").collect()
+        }
+    except Exception as error:  # Py4J has types of its own
+        if not (
+            cause := re.search(
+                r"No module named '\w+|PYTHON_VERSION_MISMATCH|PACKAGE_NOT_INSTALLED|Cannot run program [^:]+",
+                str(error),
+            )
+        ):
             raise
         found = {cause[0].replace("'", "")}
     if others := found - {__version__}:

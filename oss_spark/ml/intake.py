@@ -26,7 +26,9 @@ from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame, plain_errors, require_ready_executors
 from oss_spark.options import Label, TableOptions
 
-_PLAIN_TYPES = NumericType | BooleanType | StringType | DateType | TimestampNTZType | NullType | VectorUDT
+_PLAIN_TYPES = (
+    NumericType | BooleanType | StringType | DateType | TimestampNTZType | NullType | VectorUDT
+)
 
 
 def take_in(frame: Frame, label: str, options: TableOptions) -> tuple[Frame, Intake, Classes]:
@@ -36,10 +38,17 @@ def take_in(frame: Frame, label: str, options: TableOptions) -> tuple[Frame, Int
     columns = _describe(frame, features)
     require_ready_executors(frame.df.sparkSession)
     value, is_used, is_counted = label_values(frame, label), F.lit(True), F.lit(True)
-    for role, kind, wanted in [("weight_col", NumericType, "numbers"), ("validation_col", BooleanType, "Booleans")]:
+    for role, kind, wanted in [
+        ("weight_col", NumericType, "numbers"),
+        ("validation_col", BooleanType, "Booleans"),
+    ]:
         if role in roles and not isinstance(frame.types[roles[role]], kind):
-            raise InputError(f"Column {roles[role]!r}, named by {role}, must hold {wanted}; convert it.")
-    if "weight_col" in roles:  # weights that are not numbers pass, to be refused where they are read
+            raise InputError(
+                f"Column {roles[role]!r}, named by {role}, must hold {wanted}; convert it."
+            )
+    if (
+        "weight_col" in roles
+    ):  # weights that are not numbers pass, to be refused where they are read
         is_used = is_counted = ~frame[roles["weight_col"]].eqNullSafe(0)
     if "validation_col" in roles:
         is_counted &= ~frame[roles["validation_col"]].eqNullSafe(True)
@@ -87,7 +96,9 @@ def arrow_type(stored: DataType) -> pa.DataType:
     """Exact for what can be a feature or a label; any other type is only named."""
     if isinstance(stored, TimestampType):
         return pa.timestamp("us", "UTC")
-    is_list = isinstance(stored, ArrayType) and isinstance(stored.elementType, NumericType | BooleanType)
+    is_list = isinstance(stored, ArrayType) and isinstance(
+        stored.elementType, NumericType | BooleanType
+    )
     if is_list or isinstance(stored, _PLAIN_TYPES):
         return to_arrow_type(stored)
     return pa.struct({stored.simpleString(): pa.null()})

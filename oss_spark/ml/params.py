@@ -31,7 +31,11 @@ class Keywords(Params):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         for declared in fields(cls.declared) if "declared" in vars(cls) else ():
-            setattr(cls, declared.name, Param(Params._dummy(), declared.name, declared.metadata["doc"], to_plain))
+            setattr(
+                cls,
+                declared.name,
+                Param(Params._dummy(), declared.name, declared.metadata["doc"], to_plain),
+            )
         for name in [name for name in dir(cls) if isinstance(getattr(cls, name, None), Param)]:
             title = "".join(word[0].upper() + word[1:] for word in name.split("_"))
             for verb, method in _accessors(name).items():
@@ -61,6 +65,8 @@ class OptionParams(Keywords, HasFeaturesCol, HasLabelCol):
             if name in values and self.isSet(alias):
                 values[name] = self.getOrDefault(alias)
         vector = self.getFeaturesCol()
-        if values["features"] is None and (self.isSet("featuresCol") or (vector in columns and not values["exclude"])):
+        if values["features"] is None and (
+            self.isSet("featuresCol") or (vector in columns and not values["exclude"])
+        ):
             values["features"] = [vector]
         return checked(self.declared, values)

@@ -47,7 +47,9 @@ class ModelReader(MLReader[Any]):
     def load(self, path: str) -> Any:
         read = self.sparkSession.read
         try:
-            line = "".join(row.value for row in read.text(os.path.join(path, model_file.METADATA)).collect())
+            line = "".join(
+                row.value for row in read.text(os.path.join(path, model_file.METADATA)).collect()
+            )
         except AnalysisException:
             raise model_file.absent(path) from None
         try:
@@ -71,7 +73,13 @@ class WrapperWriter(ParamsWriter):
         wrapped = values.pop("estimator", None)
         if wrapped:
             wrapped.save(os.path.join(path, "estimator"))
-        self.saveMetadata(self.instance, path, _metadata_host(self), {"wraps": bool(wrapped)}, values or {"seed": 0})
+        self.saveMetadata(
+            self.instance,
+            path,
+            _metadata_host(self),
+            {"wraps": bool(wrapped)},
+            values or {"seed": 0},
+        )
 
 
 class WrapperReader(DefaultParamsReader[Any]):

@@ -43,7 +43,9 @@ def resampled(
         log.info("Counting the classes")
         frame, intake, classes = take_in(caches.enter_context(cached(source)), label, options)
         log.info("Profiling the columns")
-        sampling = Sampling.prepare(method, intake, classes, partial(survey, frame, classes), options)
+        sampling = Sampling.prepare(
+            method, intake, classes, partial(survey, frame, classes), options
+        )
         log.info("Resampling")
         rows = caches.enter_context(cached(_numbered(frame, label, sampling)))
         removed: dict[str, int] = {}
@@ -52,7 +54,9 @@ def resampled(
             removed = dict(rows.df.groupBy(rows[_KIND]).count().collect())  # type: ignore[arg-type]
         account = sampling.account(removed.get(REDUNDANT, 0), removed.get(BORDERLINE, 0))
         if options.annotate:
-            unlabelled = frame.where(frame[IS_MINORITY].isNull()).select(source.names, {KIND: F.lit(None)})
+            unlabelled = frame.where(frame[IS_MINORITY].isNull()).select(
+                source.names, {KIND: F.lit(None)}
+            )
             result = rows.select(source.names, {KIND: rows[_KIND]}).union(unlabelled)
         elif method in OVERSAMPLERS:
             grow = _synthesised if method == "smote" else _copied
@@ -71,10 +75,14 @@ def resampled(
 
 def _require_sense(source: Frame, method: str, options: ResampleOptions) -> None:
     if options.annotate and (method not in SELECTIONS or options.ratio):
-        raise InputError("annotate explains a selection; use it with oss, tomek or cnn, and no ratio.")
+        raise InputError(
+            "annotate explains a selection; use it with oss, tomek or cnn, and no ratio."
+        )
     added = KIND if options.annotate else SYNTHETIC if method in OVERSAMPLERS else None
     if added in map(str.lower, source.names):
-        raise InputError(f"The input already has a column {added!r}, which {method} adds; rename it.")
+        raise InputError(
+            f"The input already has a column {added!r}, which {method} adds; rename it."
+        )
 
 
 def _numbered(frame: Frame, label: str, sampling: Sampling) -> Frame:
@@ -87,15 +95,21 @@ def _numbered(frame: Frame, label: str, sampling: Sampling) -> Frame:
     frame = frame.adding({SERIAL: F.lit(0)} | added)
     copies = Window.partitionBy(frame[KEY])
     # Where the core's hash sees no difference, the text of the remaining columns decides.
-    order = copies.orderBy(frame[SERIAL], *(frame[name].cast("string") for name in [label, *others]))
+    order = copies.orderBy(
+        frame[SERIAL], *(frame[name].cast("string") for name in [label, *others])
+    )
     everyone = order.rowsBetween(Window.unboundedPreceding, Window.unboundedFollowing)
-    return frame.adding({SERIAL: F.row_number().over(order) - 1, COPIES: F.count("*").over(everyone)})
+    return frame.adding(
+        {SERIAL: F.row_number().over(order) - 1, COPIES: F.count("*").over(everyone)}
+    )
 
 
 def _judged(rows: Frame, sampling: Sampling, caches: ExitStack) -> Frame:
     """``rows`` with each one's kind."""
     options = sampling.options
-    points = rows.where(rows[SERIAL] == 0).select([*sampling.intake.names, KEY, COPIES, IS_MINORITY])
+    points = rows.where(rows[SERIAL] == 0).select(
+        [*sampling.intake.names, KEY, COPIES, IS_MINORITY]
+    )
     if options.block_rows or (options.condense == "sequential" and sampling.method != "tomek"):
         verdicts = _judge_in_blocks(points, sampling)
     else:
@@ -112,7 +126,9 @@ def _judge_in_blocks(points: Frame, sampling: Sampling) -> DataFrame:
     grouped = points.df.repartition(2 * len(sampling.regions.children), points[REGION])
     block_rows = sampling.options.block_rows or SEQUENTIAL_BLOCK_ROWS
     judge = partial(remote.judge_regions, sampling, block_rows)
-    return Frame(grouped.sortWithinPartitions(points[REGION]), points.names).map(judge, remote.VERDICTS)
+    return Frame(grouped.sortWithinPartitions(points[REGION]), points.names).map(
+        judge, remote.VERDICTS
+    )
 
 
 def _judge_exactly(points: Frame, sampling: Sampling, caches: ExitStack) -> DataFrame:
@@ -120,17 +136,23 @@ def _judge_exactly(points: Frame, sampling: Sampling, caches: ExitStack) -> Data
     minority = remote.points_of(sampling, _collected(points.where(points[IS_MINORITY])))
     majority, linked = points.where(~points[IS_MINORITY]), np.empty(0, np.uint64)
     if "cnn" in STEPS[sampling.method]:
-        counts = majority.apply(partial(remote.condensed_counts, sampling, minority), majority.names, "long")
+        counts = majority.apply(
+            partial(remote.condensed_counts, sampling, minority), majority.names, "long"
+        )
         majority = caches.enter_context(cached(majority.adding({COPIES: counts})))
 
     def over_majority(function: Callable[[Any], Any], merge: Callable[[Any, Any], Any]) -> Any:
         on_partition = partial(remote.on_points, sampling, function)
-        return majority.where(majority[COPIES] > 0).gather(on_partition, merge, sampling.classes.n_majority)
+        return majority.where(majority[COPIES] > 0).gather(
+            on_partition, merge, sampling.classes.n_majority
+        )
 
     if "tomek" in STEPS[sampling.method]:
         linked = find_links(over_majority, minority)
     is_linked = majority.apply(partial(remote.is_among, linked), [KEY], "boolean")
-    return majority.df.select(majority[KEY], majority[COPIES], is_linked).toDF("key", "condensed", "linked")
+    return majority.df.select(majority[KEY], majority[COPIES], is_linked).toDF(
+        "key", "condensed", "linked"
+    )
 
 
 def _collected(minority: Frame) -> pa.RecordBatch:
@@ -152,21 +174,33 @@ def _lowest(rows: Frame, n_rows: int) -> Column:
     return rows[_TICKET] <= inside[n_rows - sizes[:last].sum() - 1][0]
 
 
-def _copied(minority: Frame, source: Frame, label: str, sampling: Sampling, account: dict[str, Any]) -> Frame:
+def _copied(
+    minority: Frame, source: Frame, label: str, sampling: Sampling, account: dict[str, Any]
+) -> Frame:
     each, remainder = divmod(account["added"], sampling.classes.n_minority)
     minority = _ticketed(minority)
     n_copies = each + _lowest(minority, remainder).cast("int")
     return minority.adding({COPIES: F.explode(F.array_repeat(F.lit(0), n_copies))})
 
 
-def _synthesised(minority: Frame, source: Frame, label: str, sampling: Sampling, account: dict[str, Any]) -> Frame:
+def _synthesised(
+    minority: Frame, source: Frame, label: str, sampling: Sampling, account: dict[str, Any]
+) -> Frame:
     """New rows. Columns that are not features, such as ids, are null in them."""
     sampling.require_shareable_minority("use random-over")
     account["notes"] = account["notes"] + shortage(sampling.classes.n_minority)
     made, options = [*sampling.intake.names, label], sampling.options
     batch = _collected(minority.where(minority[SERIAL] == 0).select([*made, KEY, COPIES]))
-    parents = Parents.find(remote.cloud_of(sampling, batch), np.arange(batch.num_rows), options.block_rows)
-    synthesis = Synthesis(batch.select(made), sampling.intake.columns, parents, account["added"], options.seed)
+    parents = Parents.find(
+        remote.cloud_of(sampling, batch), np.arange(batch.num_rows), options.block_rows
+    )
+    synthesis = Synthesis(
+        batch.select(made), sampling.intake.columns, parents, account["added"], options.seed
+    )
     schema = StructType([StructField(f"c{i}", source.types[name]) for i, name in enumerate(made)])
-    new = Frame(Frame(source.df.sparkSession.range(synthesis.n_chunks)).map(synthesis.chunks, schema), made)
-    return new.adding({name: F.lit(None).cast(source.types[name]) for name in source.names if name not in made})
+    new = Frame(
+        Frame(source.df.sparkSession.range(synthesis.n_chunks)).map(synthesis.chunks, schema), made
+    )
+    return new.adding(
+        {name: F.lit(None).cast(source.types[name]) for name in source.names if name not in made}
+    )

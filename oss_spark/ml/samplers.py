@@ -23,7 +23,9 @@ class _Sampler(OptionParams, Estimator[Any], MLReadable[Any], MLWritable):
     """
 
     declared = ResampleOptions
-    estimator: Param[Any] = Param(Params._dummy(), "estimator", "What to fit on the resampled rows.")
+    estimator: Param[Any] = Param(
+        Params._dummy(), "estimator", "What to fit on the resampled rows."
+    )
     _method: ClassVar[str]
     summary: dict[str, Any]  # an account of the latest result
 
@@ -36,14 +38,20 @@ class _Sampler(OptionParams, Estimator[Any], MLReadable[Any], MLWritable):
 
     def _fit(self, dataset: DataFrame) -> Any:
         if not self.isSet("estimator") or self.getOrDefault("annotate"):
-            raise InputError("To fit a sampler, give it an estimator and no annotate; or call resample.")
+            raise InputError(
+                "To fit a sampler, give it an estimator and no annotate; or call resample."
+            )
         with self._resampled(dataset) as (result, self.summary):
             # Naming the columns carries over their metadata, and leaves out `synthetic`.
             columns = [result[f.name].alias(f.name, metadata=f.metadata) for f in dataset.schema]
             return self.getOrDefault("estimator").fit(result.df.select(*columns))
 
-    def _resampled(self, dataset: DataFrame) -> AbstractContextManager[tuple[Frame, dict[str, Any]]]:
-        return resampled(Frame(dataset), self.getLabelCol(), self._method, self._options(dataset.columns))
+    def _resampled(
+        self, dataset: DataFrame
+    ) -> AbstractContextManager[tuple[Frame, dict[str, Any]]]:
+        return resampled(
+            Frame(dataset), self.getLabelCol(), self._method, self._options(dataset.columns)
+        )
 
     def copy(self, extra: Any = None) -> Self:
         """A search grid's values reach the wrapped estimator too."""

@@ -31,14 +31,18 @@ def prediction(model: Model, probability: Column) -> Column:
 
 def reasons(model: Model, frame: Frame, k: int) -> Column:
     explain = partial(Explainer.of(model).reasons, k=k)
-    return frame.apply(explain, _inputs(model, frame), "array<struct<column:string,contribution:double>>")
+    return frame.apply(
+        explain, _inputs(model, frame), "array<struct<column:string,contribution:double>>"
+    )
 
 
 def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> None:
     taken = {name.lower() for name in names}  # Spark and most formats ignore case
     for name in outputs:
         if name.lower() in taken:
-            raise InputError(f"The input already has a column {name!r}; {remedy} to name the output.")
+            raise InputError(
+                f"The input already has a column {name!r}; {remedy} to name the output."
+            )
         taken.add(name.lower())
 
 

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 Approve = Callable[[Classes], None] | None  # may refuse the classes before any more work
 
 
-def prepare(frame: Frame, label: str, options: TrainOptions, approve: Approve = None) -> tuple[Frame, Training]:
+def prepare(
+    frame: Frame, label: str, options: TrainOptions, approve: Approve = None
+) -> tuple[Frame, Training]:
     log.info("Counting the classes")
     frame, intake, classes = take_in(frame, label, options)
     if approve:
@@ -45,8 +47,12 @@ def _train(frame: Frame, label: str, options: TrainOptions, approve: Approve) ->
     log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)
     routed = rows.map(partial(route_rows, training.binner, plan), PACKED)
     tasks = Frame(partition_by_id(routed, plan.n_partitions))
-    results = sorted(collect(tasks.map(partial(run_tasks, training.brief), PACKED)), key=itemgetter(0))
+    results = sorted(
+        collect(tasks.map(partial(run_tasks, training.brief), PACKED)), key=itemgetter(0)
+    )
     if not results:
         raise InputChanged
     _, members, receipts = zip(*results, strict=True)
-    return training.reduce(members, receipts[0], {"label": label, "label_type": label_type(frame, label)})
+    return training.reduce(
+        members, receipts[0], {"label": label, "label_type": label_type(frame, label)}
+    )

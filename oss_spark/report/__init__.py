@@ -21,12 +21,18 @@ def write_page(path: Path, model: Model, tally: Tally, subject: str) -> None:
     from plotly.offline import get_plotlyjs
 
     if not tally.has_both_classes:
-        raise InputError("A report needs held-out rows of both classes, and there are none; drop --report.")
+        raise InputError(
+            "A report needs held-out rows of both classes, and there are none; drop --report."
+        )
     # With no "<" left, no name in the data can end the script element.
     data = json.dumps(_aggregates(model, tally, subject)).replace("<", "\\u003c")
-    template, script = (files(__name__).joinpath(name).read_text("utf-8") for name in ("page.html", "page.js"))
+    template, script = (
+        files(__name__).joinpath(name).read_text("utf-8") for name in ("page.html", "page.js")
+    )
     with path.open("wb") as file:
-        file.write(Template(template).substitute(plotly=get_plotlyjs(), data=data, script=script).encode())
+        file.write(
+            Template(template).substitute(plotly=get_plotlyjs(), data=data, script=script).encode()
+        )
 
 
 def _aggregates(model: Model, tally: Tally, subject: str) -> dict[str, Any]:
@@ -70,7 +76,10 @@ def _by_score(tally: Tally) -> dict[str, Any]:
     expected = totals * scores
     groups = ((expected.cumsum() - expected / 2) / expected.sum() * 10).astype(np.int64)
     sizes = np.bincount(groups, totals)
-    predicted, observed = (np.bincount(groups, part)[sizes > 0] / sizes[sizes > 0] for part in (expected, tally.positives))
+    predicted, observed = (
+        np.bincount(groups, part)[sizes > 0] / sizes[sizes > 0]
+        for part in (expected, tally.positives)
+    )
     return {
         "histogram": {
             "logOdds": ((edges[1:] + edges[:-1]) / 2).tolist(),

@@ -3,4 +3,9 @@
 from oss_spark.sklearn.classifier import AdaBoostBalanceClassifier
 from oss_spark.sklearn.samplers import CondensedNearestNeighbour, OneSidedSelection, TomekLinks
 
-__all__ = ["AdaBoostBalanceClassifier", "CondensedNearestNeighbour", "OneSidedSelection", "TomekLinks"]
+__all__ = [
+    "AdaBoostBalanceClassifier",
+    "CondensedNearestNeighbour",
+    "OneSidedSelection",
+    "TomekLinks",
+]

@@ -39,10 +39,15 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
         options = subset(TrainOptions, self)
         options.seed = seed_of(self.random_state, options.seed)
         table, labels = read_table(self, X, fitting=True), read_labels(y)
-        for role, name, values in [("weight_col", "sample_weight", sample_weight), ("group_col", "groups", groups)]:
+        for role, name, values in [
+            ("weight_col", "sample_weight", sample_weight),
+            ("group_col", "groups", groups),
+        ]:
             if values is not None:
                 if np.asarray(values).shape != (table.n_rows,):
-                    raise InputError(f"{name} must have one value for each of the {table.n_rows} rows.")
+                    raise InputError(
+                        f"{name} must have one value for each of the {table.n_rows} rows."
+                    )
                 column = f"({name})"
                 table = replace(table, columns=table.columns | {column: read_labels(values)})
                 setattr(options, role, column)
@@ -78,7 +83,9 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
         """Each input column's share of how far the columns move the scores."""
         check_is_fitted(self)
         if hasattr(self, "feature_names_in_") and UNNAMED not in self.summary_["importances"]:
-            return np.array([self.summary_["importances"].get(n, 0.0) for n in self.feature_names_in_])
+            return np.array(
+                [self.summary_["importances"].get(n, 0.0) for n in self.feature_names_in_]
+            )
         return self.model_.importances
 
     def _adopt(self, model: Model) -> Self:

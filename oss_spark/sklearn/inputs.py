@@ -46,7 +46,11 @@ def label_name(y: Any, labels: pa.Array, table: Table) -> str | None:
     name = getattr(y, "name", None)
     if not isinstance(name, str):
         return None
-    return name if name not in table.columns or read_labels(table.columns[name]).equals(labels) else None
+    return (
+        name
+        if name not in table.columns or read_labels(table.columns[name]).equals(labels)
+        else None
+    )
 
 
 def seed_of(random_state: Any, seed: int) -> int:

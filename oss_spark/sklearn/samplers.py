@@ -36,11 +36,15 @@ class _Selector(SamplerOptions, BaseEstimator):
                 f"sampling_strategy is {strategy!r}, but only majority rows are ever removed; "
                 "pass 'auto', the majority's labels as a list, or a ratio."
             )
-        kept, self.summary_ = select_rows(table, labels, label_name(y, labels, table), self._method, options, self.n_jobs)
+        kept, self.summary_ = select_rows(
+            table, labels, label_name(y, labels, table), self._method, options, self.n_jobs
+        )
         if isinstance(strategy, list):
             n_named = np.isin(labels.to_numpy(zero_copy_only=False), strategy).sum()
             if n_named != self.summary_["majority_before"]:
-                raise InputError(f"sampling_strategy names {strategy}, the minority; name the majority.")
+                raise InputError(
+                    f"sampling_strategy names {strategy}, the minority; name the majority."
+                )
         self.sample_indices_ = kept
         return self
 

@@ -24,17 +24,31 @@ def rows(cli, table):
 
 
 def test_train_gives_scikit_learns_model_and_a_summary(cli, rows, fitted):
-    summary = cli.text("train", "rows.parquet", "--label", "fraud", "--model", "m", "--report", "r.html")
+    summary = cli.text(
+        "train", "rows.parquet", "--label", "fraud", "--model", "m", "--report", "r.html"
+    )
     assert (oss_spark.load("m").predict_proba(rows) == fitted.predict_proba(rows)).all()
-    for heading in ("Imbalance ratio", "Partitions (M)", "Removed by CNN", "Average precision", "goal f1"):
+    for heading in (
+        "Imbalance ratio",
+        "Partitions (M)",
+        "Removed by CNN",
+        "Average precision",
+        "goal f1",
+    ):
         assert heading in summary
     found = cli("inspect", "--model", "m")
-    assert (found["input"], found["rows"], found["features"]["at"]) == ("rows.parquet", 3000, "time")
+    assert (found["input"], found["rows"], found["features"]["at"]) == (
+        "rows.parquet",
+        3000,
+        "time",
+    )
     assert "numba" in found["versions"]
 
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(cli, rows):
-    plan = cli("train", "rows.parquet", "--label", "fraud", "--model", "m", "--exclude", "age", "--dry-run")
+    plan = cli(
+        "train", "rows.parquet", "--label", "fraud", "--model", "m", "--exclude", "age", "--dry-run"
+    )
     assert (plan["n_partitions"], plan["task"]["minority_rows"]) == (4, rows["fraud"].sum())
     assert list(plan["features"]) == ["amount", "risk", "channel", "abroad", "at"]
     assert [path.name for path in Path().iterdir()] == ["rows.parquet"]
@@ -43,13 +57,26 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(cli, rows):
 def test_a_validation_table_is_what_is_held_out(cli, rows):
     later = payments(900, seed=4)
     later.to_csv("later.csv", index=False)
-    found = cli("train", "rows.parquet", "--label", "fraud", "--model", "m", "--validation", "later.csv")
+    found = cli(
+        "train", "rows.parquet", "--label", "fraud", "--model", "m", "--validation", "later.csv"
+    )
     assert (found["rows"], found["validation"]) == (3000, "on the rows given for validation")
     assert {part["held_out_rows"] for part in found["partitions"]} == {900}
 
 
 def test_predict_adds_columns_and_changes_none(cli, rows, fitted, saved):
-    found = cli("predict", "rows.parquet", "--model", saved, "--output", "out", "--explain", "2", "--model-id-col", "by")
+    found = cli(
+        "predict",
+        "rows.parquet",
+        "--model",
+        saved,
+        "--output",
+        "out",
+        "--explain",
+        "2",
+        "--model-id-col",
+        "by",
+    )
     out = pd.read_parquet("out")
     pd.testing.assert_frame_equal(out[rows.columns], pd.read_parquet("rows.parquet"))
     assert (out["probability"] == fitted.predict_proba(rows)[:, 1]).all()
@@ -59,8 +86,21 @@ def test_predict_adds_columns_and_changes_none(cli, rows, fitted, saved):
     log_odds = [sum(entry["contribution"] for entry in reasons) for reasons in out["reasons"]]
     assert 1 / (1 + np.exp(-np.array(log_odds))) == pytest.approx(out["probability"], rel=1e-3)
 
-    assert "already has a column 'probability'" in cli.refusal("predict", "out", "--model", saved, "--output", "again")
-    cli("predict", "out", "--model", saved, "--output", "again", "--keep", "age", "--goal", "threshold=1")
+    assert "already has a column 'probability'" in cli.refusal(
+        "predict", "out", "--model", saved, "--output", "again"
+    )
+    cli(
+        "predict",
+        "out",
+        "--model",
+        saved,
+        "--output",
+        "again",
+        "--keep",
+        "age",
+        "--goal",
+        "threshold=1",
+    )
     assert pd.read_parquet("again").sum().to_dict().keys() == {"age", "probability", "prediction"}
     assert pd.read_parquet("again")["prediction"].sum() == 0
 
@@ -76,21 +116,52 @@ def test_predict_adds_columns_and_changes_none(cli, rows, fitted, saved):
 )
 def test_drift_stops_the_output(cli, rows, saved, change, named):
     rows.assign(**change).to_parquet("rows.parquet", coerce_timestamps="us")
-    assert named in cli.refusal("predict", "rows.parquet", "--model", saved, "--output", "out", "--max-drift", "0.3")
+    assert named in cli.refusal(
+        "predict", "rows.parquet", "--model", saved, "--output", "out", "--max-drift", "0.3"
+    )
     assert [path.name for path in Path().iterdir()] == ["rows.parquet"]
 
 
 @pytest.mark.parametrize("where", ["at < '2024-01-02'", "false"])
 def test_a_small_or_empty_batch_is_no_drift(cli, rows, saved, where):
-    found = cli("predict", "rows.parquet", "--model", saved, "--output", "out", "--where", where, "--max-drift", "0.1")
+    found = cli(
+        "predict",
+        "rows.parquet",
+        "--model",
+        saved,
+        "--output",
+        "out",
+        "--where",
+        where,
+        "--max-drift",
+        "0.1",
+    )
     assert found["rows"] == len(pd.read_parquet("out")) < 50
 
 
 def test_evaluate_equals_scikit_learn(cli, fitted, saved):
-    rows = payments(4000, seed=1).assign(w=np.arange(4000) % 3 * 5, rival=lambda rows: rows["risk"].round())
+    rows = payments(4000, seed=1).assign(
+        w=np.arange(4000) % 3 * 5, rival=lambda rows: rows["risk"].round()
+    )
     rows.to_parquet("rows.parquet", coerce_timestamps="us")
-    arguments = "evaluate", "rows.parquet", "--model", saved, "--weight-col", "w", "--by", "at", "--score-col", "rival"
-    found, chances, y, w = cli(*arguments), fitted.predict_proba(rows)[:, 1], rows["fraud"], rows["w"]
+    arguments = (
+        "evaluate",
+        "rows.parquet",
+        "--model",
+        saved,
+        "--weight-col",
+        "w",
+        "--by",
+        "at",
+        "--score-col",
+        "rival",
+    )
+    found, chances, y, w = (
+        cli(*arguments),
+        fitted.predict_proba(rows)[:, 1],
+        rows["fraud"],
+        rows["w"],
+    )
     flagged, is_march = fitted.predict(rows), rows["at"].dt.month == 3
     expected = {
         "average_precision": metrics.average_precision_score(y, chances, sample_weight=w),
@@ -101,38 +172,79 @@ def test_evaluate_equals_scikit_learn(cli, fitted, saved):
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
     assert found["confusion"]["false_positives"] == w[(flagged == 1) & (y == 0)].sum()
-    assert found["score_col"]["roc_auc"] == pytest.approx(metrics.roc_auc_score(y, rows["rival"], sample_weight=w))
+    assert found["score_col"]["roc_auc"] == pytest.approx(
+        metrics.roc_auc_score(y, rows["rival"], sample_weight=w)
+    )
     march = next(part for part in found["segments"] if part["segment"] == "2024-03")
-    assert march["average_precision"] == pytest.approx(metrics.average_precision_score(y[is_march], chances[is_march], sample_weight=w[is_march]))
+    assert march["average_precision"] == pytest.approx(
+        metrics.average_precision_score(y[is_march], chances[is_march], sample_weight=w[is_march])
+    )
     low, high = found["intervals"]["average_precision"]
     assert low < found["average_precision"] < high
 
 
 def test_scores_are_judged_without_a_model(cli, rows):
-    printed = cli.text("evaluate", "rows.parquet", "--score-col", "risk", "--label", "fraud", "--top", "50", "--by", "channel")
+    printed = cli.text(
+        "evaluate",
+        "rows.parquet",
+        "--score-col",
+        "risk",
+        "--label",
+        "fraud",
+        "--top",
+        "50",
+        "--by",
+        "channel",
+    )
     assert f"precision {rows.nlargest(50, 'risk')['fraud'].mean():.3f}" in printed
     assert "café" in printed
 
 
 def test_resample_gives_back_a_csvs_own_text(cli):
-    Path("in.csv").write_text("id,x,y\n007,0.50,no\n008,5.0,no\n009,5.10,yes\n010,9,yes\n011,-9,no\n012,-8,no\n")
-    found = cli("resample", "in.csv", "--label", "y", "--method", "tomek", "--exclude", "id", "--output", "out.csv")
+    Path("in.csv").write_text(
+        "id,x,y\n007,0.50,no\n008,5.0,no\n009,5.10,yes\n010,9,yes\n011,-9,no\n012,-8,no\n"
+    )
+    found = cli(
+        "resample",
+        "in.csv",
+        "--label",
+        "y",
+        "--method",
+        "tomek",
+        "--exclude",
+        "id",
+        "--output",
+        "out.csv",
+    )
     assert (found["removed_by_tomek"], found["majority_after"]) == (1, 3)
-    assert set(Path("in.csv").read_text().split()) ^ set(Path("out.csv").read_text().split()) == {"008,5.0,no"}
+    assert set(Path("in.csv").read_text().split()) ^ set(Path("out.csv").read_text().split()) == {
+        "008,5.0,no"
+    }
 
 
 def test_export_and_retune(cli, saved):
     cli("export", "--model", saved, "--output", "m.onnx")
-    assert [output.name for output in onnxruntime.InferenceSession("m.onnx").get_outputs()] == ["probability", "prediction"]
+    assert [output.name for output in onnxruntime.InferenceSession("m.onnx").get_outputs()] == [
+        "probability",
+        "prediction",
+    ]
     cli("retune", "--model", saved, "--goal", "cost=1:9", "--output", "cheap")
     assert oss_spark.load("cheap").threshold == 0.1
 
 
 def test_a_planted_card_number_is_in_no_output(cli, table):
-    card, is_planted = "4929881736450193", np.isin(np.arange(len(table)), np.flatnonzero(table["fraud"])[:6])
-    planted = table.assign(channel=table["channel"].mask(is_planted, card), amount=table["amount"].mask(is_planted, int(card)))
+    card, is_planted = (
+        "4929881736450193",
+        np.isin(np.arange(len(table)), np.flatnonzero(table["fraud"])[:6]),
+    )
+    planted = table.assign(
+        channel=table["channel"].mask(is_planted, card),
+        amount=table["amount"].mask(is_planted, int(card)),
+    )
     planted.to_csv("rows.csv", index=False)
-    printed = cli.text("train", "rows.csv", "--label", "fraud", "--model", "m", "--report", "r.html")
+    printed = cli.text(
+        "train", "rows.csv", "--label", "fraud", "--model", "m", "--report", "r.html"
+    )
     written = b"".join(file.read_bytes() for file in [*Path("m").rglob("part-*"), Path("r.html")])
     assert card[:10] not in printed + written.decode("latin-1").replace(".", "")
 
@@ -160,24 +272,46 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(cli, rows, arguments, mes
 
 
 def test_flags_override_the_config_file(cli):
-    Path("c.toml").write_text('input = "a"\nlabel = "y"\nn-rounds = 5\nmax_depth = 2\npositive = 1\nmax_drift = 0.2')
+    Path("c.toml").write_text(
+        'input = "a"\nlabel = "y"\nn-rounds = 5\nmax_depth = 2\npositive = 1\nmax_drift = 0.2'
+    )
     _, options = parse(["train", "--config", "c.toml", "--model", "m", "--n-rounds", "7"])
-    assert (options.input, options.n_rounds, options.max_depth, options.positive) == ("a", 7, 2, [1])
+    assert (options.input, options.n_rounds, options.max_depth, options.positive) == (
+        "a",
+        7,
+        2,
+        [1],
+    )
     Path("c.toml").write_text("n_round = 5\nlable = 'y'")
     assert "'n_rounds'? There is no option 'lable'" in cli.refusal("train", "--config", "c.toml")
 
 
 @pytest.mark.parametrize("name", ["train", "paper"])
 def test_the_example_configs_are_valid(name):
-    _, options = parse(["train", "in", "--label", "y", "--model", "m", "--config", str(ROOT / "conf" / f"{name}.toml")])
+    _, options = parse(
+        [
+            "train",
+            "in",
+            "--label",
+            "y",
+            "--model",
+            "m",
+            "--config",
+            str(ROOT / "conf" / f"{name}.toml"),
+        ]
+    )
     assert options.goal or options.preset
 
 
 def test_every_option_is_documented():
     page = (ROOT / "docs" / "options.md").read_text()
-    generated = subprocess.check_output([sys.executable, ROOT / "scripts" / "option_docs.py"], text=True)
+    generated = subprocess.check_output(
+        [sys.executable, ROOT / "scripts" / "option_docs.py"], text=True
+    )
     assert page == generated
-    assert all(f"`{flag(declared)}" in page for kind in COMMANDS.values() for declared in fields(kind))
+    assert all(
+        f"`{flag(declared)}" in page for kind in COMMANDS.values() for declared in fields(kind)
+    )
 
 
 def test_help_inspect_and_serving_load_no_spark(saved, table):
@@ -190,4 +324,6 @@ oss_spark.load({str(saved)!r}).score_record(dict.fromkeys({list(table.columns)})
 assert not {{"pyspark", "sklearn"}} & set(sys.modules)
 main(["train", "--help"])
 """
-    assert "--n-rounds" in subprocess.check_output([sys.executable, "-c", program], text=True, env={"PATH": ""})
+    assert "--n-rounds" in subprocess.check_output(
+        [sys.executable, "-c", program], text=True, env={"PATH": ""}
+    )

@@ -36,12 +36,19 @@ def read(content, *flags, name="in.csv", label="y"):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
     _, options = parse(["train", name, "--label", label, "--model", "m", *flags])
-    with session.available(options), Source.find(options).read(needs_for_learning(options)) as frame:
+    with (
+        session.available(options),
+        Source.find(options).read(needs_for_learning(options)) as frame,
+    ):
         return frame.named().toPandas()
 
 
 def assert_clean(table):
-    pd.testing.assert_frame_equal(table.sort_values(table.columns[3], ignore_index=True).set_axis(CLEAN.columns, axis=1), CLEAN, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        table.sort_values(table.columns[3], ignore_index=True).set_axis(CLEAN.columns, axis=1),
+        CLEAN,
+        check_dtype=False,
+    )
 
 
 SAME = {
@@ -66,7 +73,11 @@ def test_other_containers(cli):
     assert_clean(read(saved(header=False), label="_c4"))
     assert_clean(read(TEXT.encode("cp1252"), "--encoding", "windows-1252"))
     assert_clean(read(saved(sep="\t").encode("utf-16"), "--encoding", "utf-16"))
-    assert_clean(read(CLEAN.to_json(orient="records", lines=True, date_format="iso"), name="in.jsonl")[CLEAN.columns])
+    assert_clean(
+        read(CLEAN.to_json(orient="records", lines=True, date_format="iso"), name="in.jsonl")[
+            CLEAN.columns
+        ]
+    )
 
 
 @pytest.mark.parametrize("n_before", [0, 3000], ids=["early", "late"])
@@ -105,7 +116,17 @@ def test_a_fault_is_named_with_its_place(cli, fault):
 
 def test_options_settle_what_is_open(cli):
     content = 'x,day,size,n,y\n"1,234",01/02/2024,1,1,a\n"2,500",03/04/2024,2,2,b\n"3,000",03/04/2024,XL,none,b\n'
-    table = read(content, "--decimal", "comma", "--date-order", "day-first", "--text", "size", "--missing", "none")
+    table = read(
+        content,
+        "--decimal",
+        "comma",
+        "--date-order",
+        "day-first",
+        "--text",
+        "size",
+        "--missing",
+        "none",
+    )
     assert table.iloc[0].tolist() == [1.234, pd.Timestamp("2024-02-01"), "1", 1, "a"]
 
 
@@ -117,14 +138,20 @@ def test_files_with_other_headers_are_not_mixed(cli):
 
 
 def test_partitioned_folders_orc_libsvm_and_tables(cli, spark):
-    df = spark.createDataFrame([(i, i % 2, "ab"[i % 5 == 0]) for i in range(20)], "x long, part int, y string")
+    df = spark.createDataFrame(
+        [(i, i % 2, "ab"[i % 5 == 0]) for i in range(20)], "x long, part int, y string"
+    )
     for format_ in ("parquet", "orc", "csv"):
         df.write.partitionBy("part").save(str(Path(format_).resolve()), format_, header=True)
         assert sorted(read(None, "--where", "part = 1", name=format_)["x"]) == list(range(1, 20, 2))
     df.createOrReplaceTempView("events")
     assert len(read(None, "--format", "table", name="events")) == 20
     sparse = read("+1 2:0.5\r\n-1 \r\n-1 1:1 3:2", name="svm", label="label")
-    assert sorted(vector.toArray().tolist() for vector in sparse["features"]) == [[0, 0, 0], [0, 0.5, 0], [1, 0, 2]]
+    assert sorted(vector.toArray().tolist() for vector in sparse["features"]) == [
+        [0, 0, 0],
+        [0, 0.5, 0],
+        [1, 0, 2],
+    ]
 
 
 def test_odd_column_names_work_from_end_to_end(cli, table):
@@ -137,15 +164,30 @@ def test_odd_column_names_work_from_end_to_end(cli, table):
 
 
 def test_scoring_reads_by_the_models_types_and_passes_text_through(cli):
-    rows = pd.DataFrame({"code": ["007", "7", "x", "NA"] * 50, "n": np.arange(200) % 3, "memo": "m"})
+    rows = pd.DataFrame(
+        {"code": ["007", "7", "x", "NA"] * 50, "n": np.arange(200) % 3, "memo": "m"}
+    )
     AdaBoostBalanceClassifier().fit(rows, rows["code"] == "007").save("m")
-    lines = ["code,n,memo,id,at", "007,1,,012345678901234567890,2024-01-01T10:00+09:00", "7,2.50,,1,2024-01-01T11:00+09:00"]
+    lines = [
+        "code,n,memo,id,at",
+        "007,1,,012345678901234567890,2024-01-01T10:00+09:00",
+        "7,2.50,,1,2024-01-01T11:00+09:00",
+    ]
     Path("in.csv").write_text("\n".join(lines))
     cli("predict", "in.csv", "--model", "m", "--output", "out.csv")
     out = Path("out.csv").read_text().splitlines()
-    assert [re.sub(r",[^,]+,(\w+)$", r",\1", line) for line in out] == [f"{lines[0]},prediction", f"{lines[1]},true", f"{lines[2]},false"]
+    assert [re.sub(r",[^,]+,(\w+)$", r",\1", line) for line in out] == [
+        f"{lines[0]},prediction",
+        f"{lines[1]},true",
+        f"{lines[2]},false",
+    ]
     cli("predict", "in.csv", "--model", "m", "--output", "out")
-    assert pd.read_parquet("out").iloc[0, :5].tolist() == ["007", 1.0, None, *lines[1].split(",")[3:]]
+    assert pd.read_parquet("out").iloc[0, :5].tolist() == [
+        "007",
+        1.0,
+        None,
+        *lines[1].split(",")[3:],
+    ]
 
 
 @pytest.mark.parametrize(

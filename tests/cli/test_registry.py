@@ -10,7 +10,16 @@ def test_promotion_backfill_and_rollback(cli, table, saved):
     AdaBoostBalanceClassifier(features=["age"]).fit(table, table["fraud"]).save("bad")
 
     def promote(model, day):
-        arguments = "--model", model, "--registry", "models", "--as-of", np.datetime64("2024-05-01") + day, "--floor", 0.2
+        arguments = (
+            "--model",
+            model,
+            "--registry",
+            "models",
+            "--as-of",
+            np.datetime64("2024-05-01") + day,
+            "--floor",
+            0.2,
+        )
         return cli("promote", "later.parquet", *arguments)["verdict"]
 
     def current():

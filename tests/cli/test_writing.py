@@ -17,11 +17,17 @@ def predict(cli, table, saved):
 
 @pytest.mark.parametrize(
     ("name", "reader"),
-    [("s.csv", pd.read_csv), ("s.tsv.gz", pd.read_table), ("s.jsonl", lambda path: pd.read_json(path, lines=True))],
+    [
+        ("s.csv", pd.read_csv),
+        ("s.tsv.gz", pd.read_table),
+        ("s.jsonl", lambda path: pd.read_json(path, lines=True)),
+    ],
 )
 def test_a_name_with_an_ending_gives_one_file(cli, predict, fitted, table, name, reader):
     cli(*predict, "--output", name, "--explain", "1")
-    assert reader(name)["probability"].to_numpy() == pytest.approx(fitted.predict_proba(table[:60])[:, 1])
+    assert reader(name)["probability"].to_numpy() == pytest.approx(
+        fitted.predict_proba(table[:60])[:, 1]
+    )
     assert pd.to_datetime(reader(name)["at"]).tolist() == table["at"][:60].tolist()
 
 
@@ -38,8 +44,12 @@ def test_only_the_partitions_written_are_replaced(cli, predict):
     assert "day=2 already exists" in cli.refusal(*arguments, "--where", "day > 1")
     assert not Path("out/day=3").exists()
     cli(*arguments, "--where", "day > 1", "--overwrite", "--goal", "threshold=1e-9")
-    assert (pd.read_parquet("out").groupby("day", observed=True)["prediction"].sum() == 20).tolist() == [False, True, True]
-    assert "other than one earlier output" in cli.refusal(*predict, "--output", "out", "--overwrite")
+    assert (
+        pd.read_parquet("out").groupby("day", observed=True)["prediction"].sum() == 20
+    ).tolist() == [False, True, True]
+    assert "other than one earlier output" in cli.refusal(
+        *predict, "--output", "out", "--overwrite"
+    )
 
 
 def test_a_catalog_table(cli, predict, spark):
@@ -53,8 +63,14 @@ def test_a_catalog_table(cli, predict, spark):
     cli(*parted, "--where", "day > 1", "--overwrite")
     assert spark.table("parted").count() == 60
     spark.range(1).write.saveAsTable("theirs")
-    assert "not written by oss_spark" in cli.refusal(*predict, "--output", "theirs", "--output-format", "table", "--overwrite")
-    assert {table.name for table in spark.catalog.listTables() if not table.isTemporary} == {"scores", "parted", "theirs"}
+    assert "not written by oss_spark" in cli.refusal(
+        *predict, "--output", "theirs", "--output-format", "table", "--overwrite"
+    )
+    assert {table.name for table in spark.catalog.listTables() if not table.isTemporary} == {
+        "scores",
+        "parted",
+        "theirs",
+    }
 
 
 def test_overwrite_replaces_nothing_but_our_own(cli, predict, saved):
@@ -62,9 +78,17 @@ def test_overwrite_replaces_nothing_but_our_own(cli, predict, saved):
     for theirs in ("notes.csv", "annotated/notes.txt"):
         Path(theirs).write_text("mine")
     before = {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()}
-    for target, message in [("notes.csv", "other than"), ("annotated", "other than"), (".", "overlaps"), ("in.parquet", "overlaps"), (saved, "overlaps")]:
+    for target, message in [
+        ("notes.csv", "other than"),
+        ("annotated", "other than"),
+        (".", "overlaps"),
+        ("in.parquet", "overlaps"),
+        (saved, "overlaps"),
+    ]:
         assert message in cli.refusal(*predict, "--output", target, "--overwrite")
-    assert "already exists" in cli.refusal("train", "in.parquet", "--label", "fraud", "--model", saved)
+    assert "already exists" in cli.refusal(
+        "train", "in.parquet", "--label", "fraud", "--model", saved
+    )
     assert {file: file.read_bytes() for file in Path().rglob("*") if file.is_file()} == before
 
 
@@ -73,7 +97,10 @@ def test_a_file_edited_since_is_no_longer_ours(tmp_path):
         with publishing(tmp_path / "s.csv", overwrite=True) as staged:
             staged.write_text(content)
     (tmp_path / "s.csv").write_text("edited")
-    with pytest.raises(InputError, match="other than"), publishing(tmp_path / "s.csv", overwrite=True):
+    with (
+        pytest.raises(InputError, match="other than"),
+        publishing(tmp_path / "s.csv", overwrite=True),
+    ):
         pass
 
 
@@ -81,8 +108,20 @@ def test_everything_works_on_another_file_system(cli, mounted, table, fitted):
     table.to_csv(mounted / "in.csv", index=False)
     root = "viewfs://test/mount"
     for _ in range(2):
-        cli("train", f"{root}/*.csv", "--label", "fraud", "--model", f"{root}/m", "--report", f"{root}/r.html", "--overwrite")
+        cli(
+            "train",
+            f"{root}/*.csv",
+            "--label",
+            "fraud",
+            "--model",
+            f"{root}/m",
+            "--report",
+            f"{root}/r.html",
+            "--overwrite",
+        )
     cli("predict", f"{root}/in.csv", "--model", f"{root}/m", "--output", f"{root}/out/s.csv")
     assert (oss_spark.load(mounted / "m").predict_proba(table) == fitted.predict_proba(table)).all()
-    assert pd.read_csv(mounted / "out/s.csv")["probability"].to_numpy() == pytest.approx(fitted.predict_proba(table)[:, 1])
+    assert pd.read_csv(mounted / "out/s.csv")["probability"].to_numpy() == pytest.approx(
+        fitted.predict_proba(table)[:, 1]
+    )
     assert (mounted / "r.html").read_text().endswith("</html>\n")

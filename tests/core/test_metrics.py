@@ -61,7 +61,9 @@ def test_costs_floors_and_typos():
 
 def test_rows_that_tie_at_the_top_count_in_proportion():
     tally = Tally(np.array([0.1, 0.5, 0.9]), np.array([1.0, 2.0, 1.0]), np.array([14.0, 2.0, 0.0]))
-    assert in_top(tally, 3) == pytest.approx({"k": 3, "precision": 2 / 3, "recall": 0.5, "lift": 10 / 3})
+    assert in_top(tally, 3) == pytest.approx(
+        {"k": 3, "precision": 2 / 3, "recall": 0.5, "lift": 10 / 3}
+    )
 
 
 def test_intervals_are_as_wide_as_the_spread_between_samples():

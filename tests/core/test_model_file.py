@@ -45,7 +45,10 @@ def test_damaged_files_are_refused_or_harmless(saved, fitted, table, tmp_path, p
         place = rng.integers(len(whole) - 1)
         file.write_bytes(whole[:place] + (rng.bytes(1) + whole[place + 1 :] if trial % 3 else b""))
         try:
-            assert (oss_spark.load(tmp_path / "m").predict_proba(table[:50]) == fitted.predict_proba(table[:50])).all()
+            assert (
+                oss_spark.load(tmp_path / "m").predict_proba(table[:50])
+                == fitted.predict_proba(table[:50])
+            ).all()
         except InputError:
             n_refused += 1
     file.unlink()
@@ -66,7 +69,9 @@ def test_a_forged_checksum_cannot_reach_a_kernel(table):
     model = oss_spark.load(FIXTURES / "format-1")
     ours, trees = model_file.dump(model)
     wrong, n_refused = [None, -1, 10**12, 1.5, float("nan"), "x", [], [[1]], {}, [0.0] * 300], 0
-    for *route, last in filter(None, places({k: v for k, v in ours["model"].items() if k != "training"})):
+    for *route, last in filter(
+        None, places({k: v for k, v in ours["model"].items() if k != "training"})
+    ):
         for value in wrong:
             content = parent = deepcopy(ours["model"])
             for key in route:

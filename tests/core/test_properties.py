@@ -41,9 +41,14 @@ OPTIONS = st.fixed_dictionaries(
 
 @st.composite
 def labelled_tables(draw):
-    n_rows, rng = draw(st.sampled_from([60, 300, 7, 2, 1, 0])), np.random.default_rng(draw(st.integers(0, 99)))
+    n_rows, rng = (
+        draw(st.sampled_from([60, 300, 7, 2, 1, 0])),
+        np.random.default_rng(draw(st.integers(0, 99))),
+    )
     columns = {}
-    for place, stored in enumerate(draw(st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=4))):
+    for place, stored in enumerate(
+        draw(st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=4))
+    ):
         pool = pa.array(draw(st.lists(st.none() | VALUES[stored], min_size=1, max_size=12)), stored)
         columns[f"c{place}"] = pool.take(rng.integers(len(pool), size=n_rows))
     return pa.table(columns), np.arange(n_rows) % draw(st.sampled_from([2, 5, 1000])) == 0
@@ -74,7 +79,11 @@ def test_training_ends_in_finite_scores(labelled, options):
 def test_selection_keeps_the_whole_minority(labelled, block_rows, condense):
     table, y = labelled
     try:
-        kept = OneSidedSelection(block_rows=block_rows, condense=condense).fit(table, y).sample_indices_
+        kept = (
+            OneSidedSelection(block_rows=block_rows, condense=condense)
+            .fit(table, y)
+            .sample_indices_
+        )
     except InputError:
         assert is_unusable(table, y)
         return

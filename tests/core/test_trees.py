@@ -31,7 +31,10 @@ def random_trees(rng, n_trees, depth, n_features):
 @pytest.mark.parametrize(("n_rows", "depth"), [(1, 1), (33, 8), (2500, 4)])
 def test_scores_equal_a_walk_down_each_tree(n_rows, depth):
     rng = np.random.default_rng(n_rows)
-    trees, bins = random_trees(rng, 7, depth, 5), rng.integers(256, size=(n_rows, 5), dtype=np.uint8)
+    trees, bins = (
+        random_trees(rng, 7, depth, 5),
+        rng.integers(256, size=(n_rows, 5), dtype=np.uint8),
+    )
     expected = reference.margins(trees, bins)
     assert trees.margins(transposed(bins)) == pytest.approx(expected, abs=1e-5)
     assert trees.margin(bins[0]) == trees.margins(transposed(bins))[0]
@@ -42,7 +45,9 @@ def test_the_merge_is_one_sum_of_all_trees():
     members = [random_trees(rng, n_trees, 3, 4) for n_trees in (1, 5, 2)]
     bins = rng.integers(256, size=(50, 4), dtype=np.uint8)
     expected = sum(reference.margins(member, bins) for member in members) / 3
-    assert Ensemble.join(members, 1 / 3).margins(transposed(bins)) == pytest.approx(expected, abs=1e-5)
+    assert Ensemble.join(members, 1 / 3).margins(transposed(bins)) == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -60,16 +65,24 @@ def test_each_level_asks_the_best_question(seed, has_categories):
         rng.random(5), np.ones(300, np.float32), 0.01, features, sides,
     )  # fmt: skip
     for level in range(depth):
-        before, after = (reference.leaves(features[:n], sides[:n], bins) for n in (level, level + 1))
+        before, after = (
+            reference.leaves(features[:n], sides[:n], bins) for n in (level, level + 1)
+        )
         best = reference.best_level(bins, before, gradients, curvatures, 0.01, is_category)
-        assert reference.tree_score(after, gradients, curvatures, 0.01) == pytest.approx(best, rel=1e-3)
+        assert reference.tree_score(after, gradients, curvatures, 0.01) == pytest.approx(
+            best, rel=1e-3
+        )
 
 
 def boosted(bins, y, weights, **changes):
-    chosen = replace(settle(TrainOptions(n_rounds=12, max_depth=3, learning_rate=0.5), 500, 500, 50), **changes)
+    chosen = replace(
+        settle(TrainOptions(n_rounds=12, max_depth=3, learning_rate=0.5), 500, 500, 50), **changes
+    )
     rows = Rows.of(bins, y.astype(np.uint64), weights, np.zeros(len(y), np.uint16))
     copies, n_features = weights[y == 0].sum() / weights[y == 1].sum(), bins.shape[1]
-    stages = Booster(rows, copies, chosen).grow(np.zeros(n_features, bool), np.random.default_rng(0))
+    stages = Booster(rows, copies, chosen).grow(
+        np.zeros(n_features, bool), np.random.default_rng(0)
+    )
     return Ensemble.join(list(stages)), chosen
 
 
@@ -82,7 +95,9 @@ def test_votes_and_weights_follow_adaboost(algorithm, is_careful):
     weights = rng.integers(1, 4, 400).astype(float)
     weights /= weights[y == 1].mean()
     trees, chosen = boosted(bins, y, weights, algorithm=algorithm, is_careful=is_careful)
-    expected = reference.adaboost_votes(trees, bins, y, weights, algorithm, 0.5, chosen.smoothing, is_careful)
+    expected = reference.adaboost_votes(
+        trees, bins, y, weights, algorithm, 0.5, chosen.smoothing, is_careful
+    )
     assert len(trees) == 12
     assert trees.votes == pytest.approx(expected, abs=2e-4)
 
@@ -91,7 +106,9 @@ def test_discrete_boosting_stops_at_no_error_and_at_chance():
     xor = np.array([[1, 1], [2, 2], [1, 2], [2, 1]], np.uint8).repeat(10, axis=0)
     y = np.repeat([0, 1], 20)
     stumps, _ = boosted(xor, y, np.ones(40), algorithm="discrete", max_depth=1, sample_rows=None)
-    perfect, _ = boosted(np.column_stack([xor, y + 1]).astype(np.uint8), y, np.ones(40), algorithm="discrete")
+    perfect, _ = boosted(
+        np.column_stack([xor, y + 1]).astype(np.uint8), y, np.ones(40), algorithm="discrete"
+    )
     assert (len(stumps), len(perfect)) == (0, 1)
     assert np.isfinite(perfect.votes).all()
 
@@ -105,7 +122,10 @@ def test_bins_equal_a_plain_search(odd, centre, exponent):
     values = np.concatenate([values, edges, np.nextafter(edges, 0)])
     bins = np.empty((1, len(values)), np.uint8)
     SearchTable.of([edges]).bin(frozen(values[:, None], np.float64), slice(None), bins)
-    assert bins[0].tolist() == np.where(np.isnan(values), 0, edges.searchsorted(values, "right") + 1).tolist()
+    assert (
+        bins[0].tolist()
+        == np.where(np.isnan(values), 0, edges.searchsorted(values, "right") + 1).tolist()
+    )
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 1000])

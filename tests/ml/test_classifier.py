@@ -31,8 +31,17 @@ def vectors(spark):
     """Half of them sparse."""
     X, y = blobs(600, 4)
     X[abs(X) < 0.3] = 0
-    rows = [Vectors.sparse(4, {j: v for j, v in enumerate(x) if v}) if i % 2 else Vectors.dense(x) for i, x in enumerate(X)]
-    return spark.createDataFrame(list(zip(rows, y.astype(float).tolist(), strict=True)), ["features", "label"]), X, y
+    rows = [
+        Vectors.sparse(4, {j: v for j, v in enumerate(x) if v}) if i % 2 else Vectors.dense(x)
+        for i, x in enumerate(X)
+    ]
+    return (
+        spark.createDataFrame(
+            list(zip(rows, y.astype(float).tolist(), strict=True)), ["features", "label"]
+        ),
+        X,
+        y,
+    )
 
 
 @pytest.mark.parametrize("n_partitions", [1, 7, 64])
@@ -54,7 +63,9 @@ def test_options_give_scikit_learns_model_too(as_frame, table, options):
     table = pd.concat([table, table[:2].sample(200, replace=True, random_state=0)])
     table = table.assign(w=np.arange(len(table)) % 3 * 0.7)
     expected = sklearn.AdaBoostBalanceClassifier(**options).fit(table, table["fraud"])
-    model = AdaBoostBalanceClassifier(labelCol="fraud", **options).fit(as_frame(table).repartition(3))
+    model = AdaBoostBalanceClassifier(labelCol="fraud", **options).fit(
+        as_frame(table).repartition(3)
+    )
     assert (model.trained.predict_proba(table) == expected.predict_proba(table)).all()
 
 
@@ -72,9 +83,15 @@ def test_vectors_and_sparks_evaluators(vectors):
     scored, twin = model.transform(df), sklearn.AdaBoostBalanceClassifier(seed=3).fit(X, y)
     expected, flagged = twin.predict_proba(X)[:, 1], twin.predict(X)
     assert (chances(scored) == expected).all()
-    assert BinaryClassificationEvaluator(numBins=0).evaluate(scored) == pytest.approx(roc_auc_score(y, expected))
-    assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(scored) == pytest.approx((flagged == y).mean())
-    assert RareEventEvaluator().evaluate(scored) == pytest.approx(average_precision_score(y, expected))
+    assert BinaryClassificationEvaluator(numBins=0).evaluate(scored) == pytest.approx(
+        roc_auc_score(y, expected)
+    )
+    assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(
+        scored
+    ) == pytest.approx((flagged == y).mean())
+    assert RareEventEvaluator().evaluate(scored) == pytest.approx(
+        average_precision_score(y, expected)
+    )
     g_mean = recall_score(y, flagged, average=None).prod() ** 0.5
     assert RareEventEvaluator(metricName="g_mean").evaluate(scored) == pytest.approx(g_mean)
     assert (model.numFeatures, sum(model.featureImportances)) == (4, pytest.approx(1))
@@ -82,8 +99,16 @@ def test_vectors_and_sparks_evaluators(vectors):
 
 
 def test_params():
-    estimator = AdaBoostBalanceClassifier(featuresCol=["a", "b"], n_rounds=np.int64(3)).setMaxDepth(2).setWeightCol("w")
-    assert (estimator.getFeatures(), estimator.getNRounds(), estimator.getMaxDepth()) == (["a", "b"], 3, 2)
+    estimator = (
+        AdaBoostBalanceClassifier(featuresCol=["a", "b"], n_rounds=np.int64(3))
+        .setMaxDepth(2)
+        .setWeightCol("w")
+    )
+    assert (estimator.getFeatures(), estimator.getNRounds(), estimator.getMaxDepth()) == (
+        ["a", "b"],
+        3,
+        2,
+    )
     assert "n_rounds: Trees in each partition" in estimator.explainParams()
     with pytest.raises(InputError, match="did you mean 'n_rounds'"):
         AdaBoostBalanceClassifier(n_round=3)
@@ -94,13 +119,17 @@ def test_one_folder_serves_spark_and_scikit_learn(as_frame, table, fitted, saved
     assert (chances(model.transform(as_frame(table))) == expected[:, 1]).all()
     model.save(str(tmp_path / "again"))
     model.setGoal("recall=0.9").write().overwrite().save(str(tmp_path / "again"))
-    assert (sklearn.AdaBoostBalanceClassifier.load(tmp_path / "again").predict_proba(table) == expected).all()
+    assert (
+        sklearn.AdaBoostBalanceClassifier.load(tmp_path / "again").predict_proba(table) == expected
+    ).all()
     assert oss_spark.load(tmp_path / "again").summary["goal"] == "recall=0.9"
 
 
 def test_a_tuned_pipeline_saves_and_loads(as_frame, table, tmp_path):
     df, estimator = as_frame(table[:800]), AdaBoostBalanceClassifier(labelCol="fraud")
-    pipeline = Pipeline(stages=[VectorAssembler(inputCols=["age", "risk"], outputCol="features"), estimator])
+    pipeline = Pipeline(
+        stages=[VectorAssembler(inputCols=["age", "risk"], outputCol="features"), estimator]
+    )
     search = {
         "estimatorParamMaps": ParamGridBuilder().addGrid(estimator.n_rounds, [1, 10]).build(),
         "evaluator": RareEventEvaluator(labelCol="fraud"),
@@ -109,18 +138,28 @@ def test_a_tuned_pipeline_saves_and_loads(as_frame, table, tmp_path):
     tuned.save(str(tmp_path / "tuned"))
     tuned.bestModel.save(str(tmp_path / "best"))
     pipeline.save(str(tmp_path / "unfitted"))
-    for loaded in (CrossValidatorModel.load(str(tmp_path / "tuned")), PipelineModel.load(str(tmp_path / "best"))):
+    for loaded in (
+        CrossValidatorModel.load(str(tmp_path / "tuned")),
+        PipelineModel.load(str(tmp_path / "best")),
+    ):
         assert (chances(loaded.transform(df)) == chances(tuned.transform(df))).all()
     assert Pipeline.load(str(tmp_path / "unfitted")).getStages()[1].getLabelCol() == "fraud"
-    assert min(TrainValidationSplit(estimator=pipeline, seed=0, **search).fit(df).validationMetrics) > 0.1
+    assert (
+        min(TrainValidationSplit(estimator=pipeline, seed=0, **search).fit(df).validationMetrics)
+        > 0.1
+    )
 
 
 def test_one_versus_rest(vectors, tmp_path):
     df, X, _ = vectors
     grades = np.digitize(X[:, 0], [-1, 1])
-    df = df.sparkSession.createDataFrame([(Vectors.dense(x), float(g)) for x, g in zip(X, grades, strict=True)], df.columns)
+    df = df.sparkSession.createDataFrame(
+        [(Vectors.dense(x), float(g)) for x, g in zip(X, grades, strict=True)], df.columns
+    )
     OneVsRest(classifier=AdaBoostBalanceClassifier(n_rounds=10)).fit(df).save(str(tmp_path / "m"))
-    predicted = [row.prediction for row in OneVsRestModel.load(str(tmp_path / "m")).transform(df).collect()]
+    predicted = [
+        row.prediction for row in OneVsRestModel.load(str(tmp_path / "m")).transform(df).collect()
+    ]
     assert (predicted == grades).mean() > 0.95
 
 
@@ -140,14 +179,22 @@ def test_transform_is_lazy_and_keeps_any_column(as_frame, table, saved):
 def test_a_file_stream_is_scored(spark, as_frame, table, fitted, saved, tmp_path):
     df = as_frame(table[:50])
     df.write.parquet(str(tmp_path / "in"))
-    scored = AdaBoostBalanceModel.load(str(saved)).transform(spark.readStream.schema(df.schema).parquet(str(tmp_path / "in")))
-    writer = scored.writeStream.option("checkpointLocation", str(tmp_path / "state")).trigger(availableNow=True)
+    scored = AdaBoostBalanceModel.load(str(saved)).transform(
+        spark.readStream.schema(df.schema).parquet(str(tmp_path / "in"))
+    )
+    writer = scored.writeStream.option("checkpointLocation", str(tmp_path / "state")).trigger(
+        availableNow=True
+    )
     writer.start(str(tmp_path / "out"), "parquet").awaitTermination()
-    assert (chances(spark.read.parquet(str(tmp_path / "out"))) == fitted.predict_proba(table[:50])[:, 1]).all()
+    assert (
+        chances(spark.read.parquet(str(tmp_path / "out"))) == fitted.predict_proba(table[:50])[:, 1]
+    ).all()
 
 
 def test_rows_that_change_on_every_read_give_one_consistent_fit(as_frame, table):
-    coin = F.udf(lambda: bool(np.random.default_rng().random() < 0.5), "boolean").asNondeterministic()
+    coin = F.udf(
+        lambda: bool(np.random.default_rng().random() < 0.5), "boolean"
+    ).asNondeterministic()
     df = as_frame(table).where(coin())
     summary = AdaBoostBalanceClassifier(labelCol="fraud").fit(df).summary
     assert sum(part["held_out_rows"] for part in summary["partitions"]) == summary["rows"]

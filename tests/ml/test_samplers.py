@@ -24,22 +24,44 @@ def ids(df):
 
 @pytest.mark.parametrize(
     ("method", "rule", "n_partitions"),
-    [("oss", "batch", 7), ("tomek", "batch", 3), ("cnn", "batch", 1), ("oss", "sequential", 5), ("cnn", "sequential", 2)],
+    [
+        ("oss", "batch", 7),
+        ("tomek", "batch", 3),
+        ("cnn", "batch", 1),
+        ("oss", "sequential", 5),
+        ("cnn", "sequential", 2),
+    ],
 )
 def test_any_layout_equals_brute_force_and_one_machine(as_frame, method, rule, n_partitions):
     features, y = grid(150, seed=n_partitions)
-    table, options = features.assign(id=np.arange(150), label=y), {"condense": rule, "scale": False, "exclude": ["id"]}
-    kept = ids(getattr(ml, NAMES[method])(**options).resample(as_frame(table).repartition(n_partitions)))
+    table, options = (
+        features.assign(id=np.arange(150), label=y),
+        {"condense": rule, "scale": False, "exclude": ["id"]},
+    )
+    kept = ids(
+        getattr(ml, NAMES[method])(**options).resample(as_frame(table).repartition(n_partitions))
+    )
     assert as_values(features, y, kept) == expected_rows(features, y, method, rule)
-    assert kept == getattr(sklearn, NAMES[method])(**options).fit(table, table["label"]).sample_indices_.tolist()
+    assert (
+        kept
+        == getattr(sklearn, NAMES[method])(**options)
+        .fit(table, table["label"])
+        .sample_indices_.tolist()
+    )
 
 
 @pytest.mark.parametrize("options", [{"ratio": 0.5}, {"block_rows": 20}])
 def test_blocks_and_ratios_equal_one_machine(as_frame, table, options, monkeypatch):
     monkeypatch.setattr(sampling, "_REGION_VALUES", 5000)
     table = table.assign(id=np.arange(len(table)))
-    sampler, twin = ml.OneSidedSelection(labelCol="fraud", **options), sklearn.OneSidedSelection(**options)
-    assert ids(sampler.resample(as_frame(table).repartition(4))) == twin.fit(table, table["fraud"]).sample_indices_.tolist()
+    sampler, twin = (
+        ml.OneSidedSelection(labelCol="fraud", **options),
+        sklearn.OneSidedSelection(**options),
+    )
+    assert (
+        ids(sampler.resample(as_frame(table).repartition(4)))
+        == twin.fit(table, table["fraud"]).sample_indices_.tolist()
+    )
     assert sampler.summary == twin.summary_
 
 
@@ -48,7 +70,14 @@ def test_annotation_keeps_every_row(spark):
     df = spark.createDataFrame(rows, "id int, x double, label int")
     annotated = ml.TomekLinks(annotate=True, exclude=["id"]).resample(df)
     assert_df_equality(annotated.drop("kind"), df, ignore_row_order=True)
-    assert [row.kind for row in annotated.sort("id").collect()] == ["safe", "borderline or noisy", "safe", "safe", None, "safe"]
+    assert [row.kind for row in annotated.sort("id").collect()] == [
+        "safe",
+        "borderline or noisy",
+        "safe",
+        "safe",
+        None,
+        "safe",
+    ]
 
 
 def test_random_samplers_reach_the_ratio_exactly(spark):
@@ -67,12 +96,22 @@ def test_smote_makes_only_values_that_each_column_can_hold(spark):
     def row(i):
         vector = Vectors.sparse(5, {1: i + 1.0}) if i % 2 else Vectors.dense([0, i + 1, 0, 0, 0])
         moment = datetime(2024, 1, 1) + timedelta(hours=i)
-        typed = i, i / 2, Decimal(i) / 4, date(2024, 1, 1) + timedelta(i), moment, i % 2 == 0, "ab"[i % 2]
+        typed = (
+            i,
+            i / 2,
+            Decimal(i) / 4,
+            date(2024, 1, 1) + timedelta(i),
+            moment,
+            i % 2 == 0,
+            "ab"[i % 2],
+        )
         return (f"id{i}", *typed, None if i % 3 else 1.5, [i, 1], "yes" if i < 10 else "no", vector)
 
     columns = "id string, n short, x float, d decimal(6,2), day date, at timestamp, flag boolean, s string, gap double"
     schema = spark.createDataFrame([], f"{columns}, list array<int>, label string").schema
-    df = spark.createDataFrame([row(i) for i in range(60)], StructType([*schema]).add("v", VectorUDT()))
+    df = spark.createDataFrame(
+        [row(i) for i in range(60)], StructType([*schema]).add("v", VectorUDT())
+    )
     result = ml.SMOTE(exclude=["id"]).resample(df)
     assert result.drop("synthetic").dtypes == df.dtypes
     assert ids(result.where("not synthetic")) == ids(df)
@@ -91,9 +130,13 @@ def test_smote_makes_only_values_that_each_column_can_hold(spark):
 
 def test_a_pipeline_resamples_its_training_rows_only(spark, tmp_path):
     X, y = blobs(300, 2)
-    df = spark.createDataFrame([(*x, label) for x, label in zip(X.tolist(), y.tolist(), strict=True)], ["a", "b", "label"])
+    df = spark.createDataFrame(
+        [(*x, label) for x, label in zip(X.tolist(), y.tolist(), strict=True)], ["a", "b", "label"]
+    )
     assembler = VectorAssembler(inputCols=["a", "b"], outputCol="features")
-    Pipeline(stages=[assembler, ml.OneSidedSelection(estimator=LogisticRegression())]).save(str(tmp_path / "p"))
+    Pipeline(stages=[assembler, ml.OneSidedSelection(estimator=LogisticRegression())]).save(
+        str(tmp_path / "p")
+    )
     model = Pipeline.load(str(tmp_path / "p")).fit(df)
     alone = LogisticRegression().fit(ml.OneSidedSelection().resample(assembler.transform(df)))
     assert model.transform(df).count() == 300

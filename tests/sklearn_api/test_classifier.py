@@ -59,10 +59,14 @@ def test_sparse_rows_equal_dense_ones():
     X, y = blobs(500, 8)
     X[abs(X) < 1] = 0
     expected = Classifier().fit(X, y).predict_proba(X)
-    assert (Classifier().fit(sparse.csc_array(X), y).predict_proba(sparse.csr_matrix(X)) == expected).all()
+    assert (
+        Classifier().fit(sparse.csc_array(X), y).predict_proba(sparse.csr_matrix(X)) == expected
+    ).all()
 
 
-@pytest.mark.parametrize("labels", [(1, 2), (1, -1), ("yes", "no"), (False, True), (1, 0), (0.5, 2.5)])
+@pytest.mark.parametrize(
+    "labels", [(1, 2), (1, -1), ("yes", "no"), (False, True), (1, 0), (0.5, 2.5)]
+)
 def test_any_two_labels_work(labels):
     X, y = blobs(400, 2)
     model = Classifier(n_rounds=10).fit(X, np.array(labels)[y])
@@ -85,17 +89,26 @@ def test_many_classes_need_positive_or_one_versus_rest():
     with pytest.raises(InputError, match=r"4 classes, 3 \(\d+ rows\)"):
         Classifier().fit(X, grades)
     assert Classifier(positive=[3, 4]).fit(X, grades).summary_["positives"] == y.sum()
-    assert OneVsRestClassifier(Classifier(n_rounds=5)).fit(X, grades).predict_proba(X).shape == (600, 4)
+    assert OneVsRestClassifier(Classifier(n_rounds=5)).fit(X, grades).predict_proba(X).shape == (
+        600,
+        4,
+    )
 
 
 def test_grid_search(table):
-    search = GridSearchCV(Classifier(), {"n_rounds": np.array([1, 40])}, scoring="average_precision", cv=2)
+    search = GridSearchCV(
+        Classifier(), {"n_rounds": np.array([1, 40])}, scoring="average_precision", cv=2
+    )
     assert search.fit(table.drop(columns="fraud"), table["fraud"]).best_params_ == {"n_rounds": 40}
 
 
 @pytest.mark.parametrize(
     ("y", "message"),
-    [(np.zeros(2000), "one class only"), (np.arange(2000) / 7, "measurement"), ([None] * 2000, "no labelled rows")],
+    [
+        (np.zeros(2000), "one class only"),
+        (np.arange(2000) / 7, "measurement"),
+        ([None] * 2000, "no labelled rows"),
+    ],
 )
 def test_unusable_labels_are_refused(y, message):
     with pytest.raises(InputError, match=message):
@@ -120,7 +133,9 @@ def test_weights_move_the_probabilities():
     X, y = blobs(4000, 2)
     weights = np.where(y, 1, 10)
     chances = Classifier().fit(X, y, sample_weight=weights).predict_proba(X)[:, 1]
-    assert np.average(chances, weights=weights) == pytest.approx(np.average(y, weights=weights), rel=0.2)
+    assert np.average(chances, weights=weights) == pytest.approx(
+        np.average(y, weights=weights), rel=0.2
+    )
 
 
 def test_twenty_positives_give_a_usable_model():
@@ -143,12 +158,22 @@ def test_smote_with_too_few_neighbours_says_so(n_positives):
 def test_a_split_can_single_out_a_value(rare):
     y = np.arange(1000) % 10 == 0
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"x": np.where(y, rare, 1e9 + rng.choice([0, 1, 3, 4], 1000)), "noise": rng.random(1000), "empty": None})
+    X = pd.DataFrame(
+        {
+            "x": np.where(y, rare, 1e9 + rng.choice([0, 1, 3, 4], 1000)),
+            "noise": rng.random(1000),
+            "empty": None,
+        }
+    )
     assert (Classifier().fit(X, y).predict(X) == y).all()
 
 
 def test_ids_are_left_out_and_giveaways_named(table):
-    wider = table.assign(ref=[f"r{i}" for i in range(len(table))], row=np.arange(len(table)), refund=table["fraud"] * 5)
+    wider = table.assign(
+        ref=[f"r{i}" for i in range(len(table))],
+        row=np.arange(len(table)),
+        refund=table["fraud"] * 5,
+    )
     ids, giveaway = fit(wider).summary_["notes"]
     assert "'ref', 'row'" in ids
     assert "'refund'" in giveaway
@@ -175,7 +200,9 @@ def test_scoring_matches_columns_by_name(fitted, table):
 def test_decimals_and_future_times_score_like_their_equals(fitted, table):
     rows = table.dropna()[:50]
     later = rows.assign(
-        at=(rows["at"] + pd.DateOffset(years=28)).dt.tz_convert("Asia/Tokyo"),  # the calendar repeats
+        at=(rows["at"] + pd.DateOffset(years=28)).dt.tz_convert(
+            "Asia/Tokyo"
+        ),  # the calendar repeats
         amount=[Decimal(str(amount)) for amount in rows["amount"]],
     )
     assert (fitted.predict_proba(later) == fitted.predict_proba(rows)).all()
@@ -183,7 +210,9 @@ def test_decimals_and_future_times_score_like_their_equals(fitted, table):
 
 def test_one_record_scores_as_in_a_table(fitted, table):
     records = table[:100].to_dict("records")
-    assert [fitted.model_.score_record(r) for r in records] == pytest.approx(fitted.model_.probability(table[:100]))
+    assert [fitted.model_.score_record(r) for r in records] == pytest.approx(
+        fitted.model_.probability(table[:100])
+    )
     assert fitted.model_.predict_proba(records[0]).shape == (1, 2)
     with pytest.raises(InputError, match="'age' holds a str"):
         fitted.model_.score_record(records[0] | {"age": "40"})
@@ -202,7 +231,10 @@ def test_validation_by_group_does_not_reward_memory():
     rng = np.random.default_rng(0)
     people = rng.integers(400, size=6000)
     X, y = rng.normal(size=(400, 5))[people] + rng.normal(0, 0.01, (6000, 5)), people % 8 == 0
-    by_rows, by_groups = Classifier().fit(X, y).summary_, Classifier().fit(X, y, groups=people).summary_
+    by_rows, by_groups = (
+        Classifier().fit(X, y).summary_,
+        Classifier().fit(X, y, groups=people).summary_,
+    )
     assert by_rows["held_out"]["roc_auc"] > 0.95
     assert by_groups["held_out"]["roc_auc"] < 0.62
     assert "by groups" in by_groups["validation"]
@@ -211,7 +243,9 @@ def test_validation_by_group_does_not_reward_memory():
 @pytest.mark.parametrize("grouped", [False, True])
 def test_validation_in_time_sees_a_change_and_the_model_still_learns_it(grouped):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"x": rng.normal(size=8000), "era": np.arange(8000) >= 6500, "day": np.arange(8000) // 10})
+    X = pd.DataFrame(
+        {"x": rng.normal(size=8000), "era": np.arange(8000) >= 6500, "day": np.arange(8000) // 10}
+    )
     y = np.where(X["era"], -X["x"], X["x"]) > 1.3
     model = Classifier(time_col="day").fit(X, y, groups=np.arange(8000) % 97 if grouped else None)
     assert "forward in time by 'day'" in model.summary_["validation"]
@@ -220,7 +254,9 @@ def test_validation_in_time_sees_a_change_and_the_model_still_learns_it(grouped)
 
 
 def test_rows_marked_for_validation_are_never_learned(table):
-    wrong = payments(1000, seed=3).assign(check=True, fraud=lambda rows: (rows["risk"] < -1.5).astype(int))
+    wrong = payments(1000, seed=3).assign(
+        check=True, fraud=lambda rows: (rows["risk"] < -1.5).astype(int)
+    )
     model = fit(pd.concat([table.assign(check=False), wrong]), validation_col="check")
     assert model.summary_["rows"] == len(table)
     assert roc_auc_score(wrong["fraud"], model.predict_proba(wrong)[:, 1]) < 0.3
@@ -236,7 +272,9 @@ def test_a_table_of_a_few_repeated_rows_gets_each_cells_rate():
 def test_the_papers_partitions():
     def sizes(share):
         parts = Classifier(preset="paper").fit(*blobs(4000, 2, share)).summary_["partitions"]
-        return np.array([(part["majority_rows"], part["minority_rows"], part["trees"]) for part in parts])
+        return np.array(
+            [(part["majority_rows"], part["minority_rows"], part["trees"]) for part in parts]
+        )
 
     disjoint, covering = sizes(0.05), sizes(0.4)
     assert disjoint[:, 0].sum() == 3800
@@ -257,7 +295,10 @@ def test_too_many_features_are_refused():
 
 def test_only_the_label_itself_is_kept_out_of_the_features(table):
     assert "fraud" not in Classifier(n_rounds=1).fit(table, table["fraud"]).summary_["importances"]
-    assert "risk" in Classifier(n_rounds=1).fit(table, table["risk"].shift(-1) > 1).summary_["importances"]
+    assert (
+        "risk"
+        in Classifier(n_rounds=1).fit(table, table["risk"].shift(-1) > 1).summary_["importances"]
+    )
 
 
 def test_shedding_keeps_probabilities_and_held_out_figures_true():
@@ -267,7 +308,9 @@ def test_shedding_keeps_probabilities_and_held_out_figures_true():
     assert summary["shed_as_easy"] > 200_000
     assert summary["removed_by_cnn"] > 0
     assert chances.mean() == pytest.approx(0.01, rel=0.1)
-    assert summary["held_out"]["average_precision"] == pytest.approx(average_precision_score(new_y, chances), abs=0.02)
+    assert summary["held_out"]["average_precision"] == pytest.approx(
+        average_precision_score(new_y, chances), abs=0.02
+    )
     shuffled = Classifier().fit(X, new_y).summary_["held_out"]
     assert shuffled["roc_auc"] == pytest.approx(0.5, abs=0.02)
 
@@ -275,6 +318,9 @@ def test_shedding_keeps_probabilities_and_held_out_figures_true():
 def test_many_partitions_cost_neither_quality_nor_trees(table):
     few, many = (fit(table, n_partitions=n_partitions, n_rounds=50) for n_partitions in (4, 40))
     new = payments(30_000, seed=1)
-    worse, better = (average_precision_score(new["fraud"], model.predict_proba(new)[:, 1]) for model in (few, many))
+    worse, better = (
+        average_precision_score(new["fraud"], model.predict_proba(new)[:, 1])
+        for model in (few, many)
+    )
     assert better > worse - 0.01
     assert many.summary_["trees"] <= 2 * few.summary_["trees"]

@@ -28,7 +28,11 @@ def test_ties_and_repeats_equal_brute_force(seed, n_rows, method, rule, block_ro
     table, y = grid(n_rows, seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(slabs, "_SLAB_VALUES", shard_values)
-        kept = SAMPLERS[method](condense=rule, scale=False, block_rows=block_rows).fit(table, y).sample_indices_
+        kept = (
+            SAMPLERS[method](condense=rule, scale=False, block_rows=block_rows)
+            .fit(table, y)
+            .sample_indices_
+        )
     assert as_values(table, y, kept) == expected_rows(table, y, method, rule)
 
 
@@ -48,16 +52,24 @@ def test_columns_are_standardised_and_a_null_is_the_median():
     assert TomekLinks().fit(X, y).sample_indices_.tolist() == expected
     X[:10, 0] = np.nan
     filled = np.where(np.isnan(X), np.nanmedian(X[:, 0]), X)[:, :1]
-    with_nulls, with_medians = (TomekLinks(scale=False).fit(rows, y).sample_indices_ for rows in (X[:, :1], filled))
+    with_nulls, with_medians = (
+        TomekLinks(scale=False).fit(rows, y).sample_indices_ for rows in (X[:, :1], filled)
+    )
     assert with_nulls.tolist() == with_medians.tolist()
 
 
 @pytest.mark.parametrize(
     ("majority", "minority", "kept"),
-    [([0, 5, -9], [5.1, 9], [0, -9]), ([1, 7, 9], [1], [7, 9]), ([0.1, *range(20, 30)], [0] * 6, [0.1, *range(20, 30)])],
+    [
+        ([0, 5, -9], [5.1, 9], [0, -9]),
+        ([1, 7, 9], [1], [7, 9]),
+        ([0.1, *range(20, 30)], [0] * 6, [0.1, *range(20, 30)]),
+    ],
 )
 def test_small_cases(majority, minority, kept):
-    X, y = TomekLinks().fit_resample(np.array([majority + minority]).T, [0] * len(majority) + [1] * len(minority))
+    X, y = TomekLinks().fit_resample(
+        np.array([majority + minority]).T, [0] * len(majority) + [1] * len(minority)
+    )
     assert X[np.array(y) == 0, 0].tolist() == kept
 
 
@@ -74,7 +86,9 @@ def test_the_same_copy_stays_in_any_order():
 def test_a_ratio_is_reached_or_refused_with_the_counts():
     X, y = blobs(1100, 2, share=1 / 11)
     for ratio, n_majority in [(0.5, 200), (2, 50)]:
-        assert np.bincount(OneSidedSelection(sampling_strategy=ratio).fit_resample(X, y)[1]).tolist() == [n_majority, 100]
+        assert np.bincount(
+            OneSidedSelection(sampling_strategy=ratio).fit_resample(X, y)[1]
+        ).tolist() == [n_majority, 100]
     with pytest.raises(InputError, match="100 minority and 1,000 majority"):
         OneSidedSelection(ratio=0.01).fit(X, y)
 
@@ -82,12 +96,19 @@ def test_a_ratio_is_reached_or_refused_with_the_counts():
 def test_condensing_may_leave_the_majority_outnumbered():
     X, y = blobs(1100, 2, share=1 / 11)
     account = OneSidedSelection().fit(X + 100 * y[:, None], y).summary_
-    assert (account["removed_by_cnn"], account["majority_after"], account["minority_after"]) == (999, 1, 100)
+    assert (account["removed_by_cnn"], account["majority_after"], account["minority_after"]) == (
+        999,
+        1,
+        100,
+    )
 
 
 def test_blocks_mostly_agree_with_the_exact_result():
     X, y = blobs(20_000, 3)
-    exact, blocked = (set(range(20_000)) - set(TomekLinks(block_rows=n).fit(X, y).sample_indices_) for n in (0, 1000))
+    exact, blocked = (
+        set(range(20_000)) - set(TomekLinks(block_rows=n).fit(X, y).sample_indices_)
+        for n in (0, 1000)
+    )
     assert 0.8 < len(exact & blocked) / len(exact | blocked) < 1
 
 
@@ -97,13 +118,20 @@ def test_tables_come_back_in_their_own_types():
     X_out, y_out = TomekLinks().fit_resample(table, pd.Series(y, name="y"))
     pd.testing.assert_frame_equal(X_out, table.iloc[kept])
     assert y_out.name == "y"
-    assert TomekLinks().fit_resample(pl.from_pandas(table), y)[0].equals(pl.from_pandas(table)[kept])
-    assert TomekLinks().fit_resample(pa.table(table), pa.array(y)) == (pa.table(table).take(kept), pa.array(y[kept]))
+    assert (
+        TomekLinks().fit_resample(pl.from_pandas(table), y)[0].equals(pl.from_pandas(table)[kept])
+    )
+    assert TomekLinks().fit_resample(pa.table(table), pa.array(y)) == (
+        pa.table(table).take(kept),
+        pa.array(y[kept]),
+    )
 
 
 def test_they_work_in_imbalanced_learns_pipeline():
     X, y = blobs(500, 2)
-    pipeline = imblearn.pipeline.make_pipeline(OneSidedSelection(random_state=3, n_jobs=2), LogisticRegression())
+    pipeline = imblearn.pipeline.make_pipeline(
+        OneSidedSelection(random_state=3, n_jobs=2), LogisticRegression()
+    )
     alone = LogisticRegression().fit(*OneSidedSelection(random_state=3).fit_resample(X, y))
     assert np.array_equal(pipeline.fit(X, y).predict_proba(X), alone.predict_proba(X))
 

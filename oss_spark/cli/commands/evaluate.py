@@ -32,7 +32,9 @@ def run(options: Evaluate) -> dict[str, Any]:
     with ExitStack() as stack:
         if options.report:
             inputs = [*source.paths, locate(options.model)]
-            page = stack.enter_context(publishing(locate(options.report), options.overwrite, inputs))
+            page = stack.enter_context(
+                publishing(locate(options.report), options.overwrite, inputs)
+            )
         needs = needs_of(model, label, options.score_col, options.weight_col)
         frame = stack.enter_context(source.read(needs, width=vector_width(model)))
         log.info("Evaluating")
@@ -44,7 +46,10 @@ def run(options: Evaluate) -> dict[str, Any]:
             whole, parts = tally_scores(frame.df, score, *rest, threshold)
             found = figures(whole, threshold, tops)
             if options.by:
-                segments = [{"segment": name} | figures(part, threshold, tops) for name, part in parts.items()]
+                segments = [
+                    {"segment": name} | figures(part, threshold, tops)
+                    for name, part in parts.items()
+                ]
                 found |= {"by": options.by, "segments": segments}
             return found, whole.tally
 
@@ -54,7 +59,11 @@ def run(options: Evaluate) -> dict[str, Any]:
             result |= {"score_col": {"name": options.score_col} | rival} if model else rival
         if model:
             found, tally = judge(probability(model, frame), model.threshold)
-            result |= found | {"goal": model.decision.goal, "threshold": model.threshold, "report": options.report}
+            result |= found | {
+                "goal": model.decision.goal,
+                "threshold": model.threshold,
+                "report": options.report,
+            }
             notes += model.decision.notes
             if options.report:
                 write_page(page, model, tally, "Evaluated rows")

@@ -62,18 +62,28 @@ def _scored(frame: Frame, model: Model, id_: str, options: Predict) -> tuple[Fra
     own = as_given(frame).names
     kept = list(dict.fromkeys([*(options.keep or own), *(options.partition_by or [])]))
     require_columns(options.keep or [], own, "named by --keep")
-    added = [options.probability_col, options.prediction_col, options.model_id_col, options.explain and _REASONS]
+    added = [
+        options.probability_col,
+        options.prediction_col,
+        options.model_id_col,
+        options.explain and _REASONS,
+    ]
     names = [str(name) for name in added if name]
     kept = [name for name in kept if name in own]
     scoring.require_free(names, kept, "pass --keep, --probability-col or --prediction-col")
     frame = frame.adding({_SCORE: scoring.probability(model, frame)})
     totals, is_alert = Observation(), frame[_SCORE] >= model.threshold
-    frame = Frame(frame.df.observe(totals, F.count("*").alias("rows"), F.count_if(is_alert).alias("alerts")), frame.names)
+    frame = Frame(
+        frame.df.observe(totals, F.count("*").alias("rows"), F.count_if(is_alert).alias("alerts")),
+        frame.names,
+    )
     outputs = [frame[_SCORE], scoring.prediction(model, frame[_SCORE])]
     outputs += [F.lit(id_)] if options.model_id_col else []
     outputs += [scoring.reasons(model, frame, options.explain)] if options.explain else []
     private = [f"\x1f{name}" for name in names]  # an output may share a feature's name
-    result = as_given(frame.adding(dict(zip(private, outputs, strict=True)))).select([*kept, *private])
+    result = as_given(frame.adding(dict(zip(private, outputs, strict=True)))).select(
+        [*kept, *private]
+    )
     return Frame(result.df, [*kept, *names]), totals
 
 
@@ -81,6 +91,8 @@ def _drift(frame: Frame, model: Model, n_rows: int, n_alerts: int) -> list[dict[
     if not n_rows:
         return []
     features = frame.select(column.name for column in model.encoding.columns)
-    sample = Frame(features.df.sample(fraction=min(1.0, _DRIFT_ROWS / n_rows), seed=0), features.names)
+    sample = Frame(
+        features.df.sample(fraction=min(1.0, _DRIFT_ROWS / n_rows), seed=0), features.names
+    )
     counts = sample.gather(partial(drift.count_bins, model.encoding), operator.add)
     return drift.measure(model, counts, n_rows, n_alerts)

@@ -23,7 +23,9 @@ def run(options: Promote) -> dict[str, Any]:
     require_apart(registry.root, source.paths)
     id_, current = registry.keep(candidate), registry.current()
     ours = _quality(source, candidate, candidate)
-    theirs = _quality(source, current, candidate) if current and id_ != registry.current_id() else None
+    theirs = (
+        _quality(source, current, candidate) if current and id_ != registry.current_id() else None
+    )
     if id_ == registry.current_id():
         verdict = "already current"
     elif registry.has_newer_than(as_of):
@@ -35,7 +37,9 @@ def run(options: Promote) -> dict[str, Any]:
     elif ours < options.floor:
         verdict = f"rejected: average precision {ours:.4f} is under the floor {options.floor}"
     elif theirs is not None and ours < theirs:
-        verdict = f"rejected: average precision {ours:.4f} is under the current model's {theirs:.4f}"
+        verdict = (
+            f"rejected: average precision {ours:.4f} is under the current model's {theirs:.4f}"
+        )
     else:
         verdict = "promoted"
         registry.promote(id_, as_of)
@@ -53,7 +57,14 @@ def _quality(source: Source, model: Model, candidate: Model) -> float | None:
     label = label_of(candidate)
     with source.read(needs_of(model, label), width=vector_width(model)) as frame:
         is_positive, _ = positive_rows(frame, label, candidate.classes)
-        whole, _ = tally_scores(frame.df, probability(model, frame), is_positive, weights(frame, candidate), F.lit(0), None)
+        whole, _ = tally_scores(
+            frame.df,
+            probability(model, frame),
+            is_positive,
+            weights(frame, candidate),
+            F.lit(0),
+            None,
+        )
     return average_precision(whole.tally) if whole.tally.has_both_classes else None
 
 
@@ -61,5 +72,7 @@ def _moment(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise InputError(f"--as-of is {text!r}; write it as 2024-03-01 or 2024-03-01T06:00.") from None
+        raise InputError(
+            f"--as-of is {text!r}; write it as 2024-03-01 or 2024-03-01T06:00."
+        ) from None
     return moment.astimezone(UTC) if moment.tzinfo else moment

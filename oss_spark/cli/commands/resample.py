@@ -16,7 +16,10 @@ def run(options: Resample) -> dict[str, Any]:
         destination.publishing(source.paths) as write,
         source.read(needs_for_learning(options), destination.keeps) as frame,
     ):
-        settings.exclude = [*(options.exclude or []), *(n for n in frame.names if n.startswith(ORIGINAL))]
+        settings.exclude = [
+            *(options.exclude or []),
+            *(n for n in frame.names if n.startswith(ORIGINAL)),
+        ]
         with resampled(frame, options.label, options.method, settings) as (result, account):
             write(as_given(result))
     return account | {"output": options.output}

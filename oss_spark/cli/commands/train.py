@@ -29,34 +29,56 @@ _VALIDATION = "\x1fvalidation"
 
 def run(options: Train) -> dict[str, Any]:
     parse_goal(options.goal or "f1")
-    sources = [Source.find(options, name) for name in filter(None, [options.input, options.validation])]
-    inputs, settings = [path for source in sources for path in source.paths], subset(TrainOptions, options)
+    sources = [
+        Source.find(options, name) for name in filter(None, [options.input, options.validation])
+    ]
+    inputs, settings = (
+        [path for source in sources for path in source.paths],
+        subset(TrainOptions, options),
+    )
     with ExitStack() as stack:
         if not options.dry_run:
             if options.report:
                 require_apart(locate(options.report), [locate(options.model)], "the model")
-                page = stack.enter_context(publishing(locate(options.report), options.overwrite, inputs))
-            folder = stack.enter_context(publishing(locate(options.model), options.overwrite, inputs))
+                page = stack.enter_context(
+                    publishing(locate(options.report), options.overwrite, inputs)
+                )
+            folder = stack.enter_context(
+                publishing(locate(options.model), options.overwrite, inputs)
+            )
         frame = stack.enter_context(sources[0].read(needs_for_learning(options)))
         if options.validation:
-            frame, settings.validation_col = _with_validation(frame, sources[1], options, stack), _VALIDATION
+            frame, settings.validation_col = (
+                _with_validation(frame, sources[1], options, stack),
+                _VALIDATION,
+            )
         if options.dry_run:
             return prepare(frame, options.label, settings)[1].outline()
-        model = train(frame, options.label, settings, lambda found: require_rare(found, options.positive))
+        model = train(
+            frame, options.label, settings, lambda found: require_rare(found, options.positive)
+        )
         versions = {"oss_spark": __version__, "spark": session.spark().version}
         versions |= {name: version(name) for name in ("numpy", "numba", "pyarrow")}
-        origin = {"input": without_secrets(options.input), "where": options.where, "versions": versions}
+        origin = {
+            "input": without_secrets(options.input),
+            "where": options.where,
+            "versions": versions,
+        }
         model = replace(model, training=model.training | origin)
         log.info("Saving the model")
         write_folder(model, folder)
         if options.report:
-            write_page(page, model, model.held_out, f"Held-out rows, {model.training['validation']}")
+            write_page(
+                page, model, model.held_out, f"Held-out rows, {model.training['validation']}"
+            )
     return model.summary | {"id": model_id(model), "model": options.model, "report": options.report}
 
 
 def _with_validation(frame: Frame, source: Source, options: Train, stack: ExitStack) -> Frame:
     if options.validation_col or options.time_col:
-        raise InputError("--validation decides which rows validate; drop --time-col and --validation-col.")
+        raise InputError(
+            "--validation decides which rows validate; drop --time-col and --validation-col."
+        )
     require_columns([options.label], frame.names, "the label")
     features, roles = needed_columns(frame.names, options, options.label)
     names = [*features, *roles.values(), options.label]
@@ -66,7 +88,9 @@ def _with_validation(frame: Frame, source: Source, options: Train, stack: ExitSt
     require_columns(names, extra.names, "the validation table needs it")
     for name in names:
         if (frame.types[name].typeName() == "string") != (extra.types[name].typeName() == "string"):
-            raise InputError(f"Column {name!r} has another type in the validation table; convert it.")
+            raise InputError(
+                f"Column {name!r} has another type in the validation table; convert it."
+            )
     kept = list(dict.fromkeys([*names, *(options.exclude or [])]))
     absent = {name: F.lit(None) for name in kept if name not in names}
     marked = extra.select(names, absent | {_VALIDATION: F.lit(True)})

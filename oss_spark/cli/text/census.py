@@ -27,8 +27,14 @@ class ColumnCensus:
     has_codes: bool = False
 
     @classmethod
-    def of(cls, values: pa.Array, files: pa.Array, missing: list[str], limit: int) -> "ColumnCensus":
-        if limit == MANY_VALUES and values.null_count < len(values) and (census := cls._of_plain_numbers(values)):
+    def of(
+        cls, values: pa.Array, files: pa.Array, missing: list[str], limit: int
+    ) -> "ColumnCensus":
+        if (
+            limit == MANY_VALUES
+            and values.null_count < len(values)
+            and (census := cls._of_plain_numbers(values))
+        ):
             return census
         texts, counts = pc.value_counts(values).flatten()
         tidied = present(texts, missing)
@@ -49,13 +55,21 @@ class ColumnCensus:
     def _of_plain_numbers(cls, values: pa.Array) -> "ColumnCensus | None":
         """A shortcut for varied numbers, at least one of which only a decimal point explains."""
         head = values[:64].drop_null().unique()
-        if len(head) < MANY_VALUES or not _any(head, r"\.\d{4}") or as_plain_numbers(values) is None:
+        if (
+            len(head) < MANY_VALUES
+            or not _any(head, r"\.\d{4}")
+            or as_plain_numbers(values) is None
+        ):
             return None
         n_values = len(values) - values.null_count
         return cls(n_values, Counter(point=n_values), {}, Counter(head[:MANY_VALUES].to_pylist()))
 
     def merge(self, other: "ColumnCensus") -> "ColumnCensus":
-        spellings = self.spellings + other.spellings if len(self.spellings) < _MOST_SPELLINGS else self.spellings
+        spellings = (
+            self.spellings + other.spellings
+            if len(self.spellings) < _MOST_SPELLINGS
+            else self.spellings
+        )
         return ColumnCensus(
             self.n_values + other.n_values, self.fits + other.fits, other.misfits | self.misfits,
             spellings, self.has_codes or other.has_codes,
@@ -68,7 +82,9 @@ class Census:
     files: set[str] = field(default_factory=set)
     headed: set[str] = field(default_factory=set)  # files that hold the header
     malformed: set[str] = field(default_factory=set)
-    doubtful: set[str] = field(default_factory=set)  # files that may hold bad bytes or an open quote
+    doubtful: set[str] = field(
+        default_factory=set
+    )  # files that may hold bad bytes or an open quote
     n_rows: int = 0
 
     def merge(self, other: "Census") -> "Census":
@@ -105,11 +121,15 @@ def data_rows(batch: pa.RecordBatch, layout: Layout | None) -> tuple[pa.RecordBa
     if layout is None:
         return batch, is_header
     width = len(layout.names)
-    skipped = [(cells + [""] * width)[:width] for cells in [[], *layout.titles, layout.header or []]]
+    skipped = [
+        (cells + [""] * width)[:width] for cells in [[], *layout.titles, layout.header or []]
+    ]
     rows = np.arange(batch.num_rows)
     for place in range(width):  # narrows down, within a few columns, to the rows worth comparing
         cells = pc.utf8_trim(batch.column(place).take(rows).fill_null(""), ' \t\r\n\u00a0\ufeff"')
-        rows = rows[np.asarray(pc.is_in(cells, pa.array([own[place].strip('"') for own in skipped])))]
+        rows = rows[
+            np.asarray(pc.is_in(cells, pa.array([own[place].strip('"') for own in skipped])))
+        ]
         if not len(rows):
             return batch, is_header
     for row in rows:

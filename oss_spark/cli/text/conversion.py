@@ -44,16 +44,28 @@ class Conversion:
         fitting = {name: _fitting(column) for name, column in census.columns.items()}
         # What one column settles about the file's habits holds for the columns that leave it open.
         habits = {options.decimal, options.date_order} | {
-            own[0] for own in fitting.values() if len(own) == 1 and not _is_overruled(own[0], options)
+            own[0]
+            for own in fitting.values()
+            if len(own) == 1 and not _is_overruled(own[0], options)
         }
         readings = {}
         for name, column in census.columns.items():
             kind = "text" if name in (options.text or []) else needs.kinds.get(name)
-            allowed = [r for r in _BY_KIND.get(kind or "", READINGS) if not _is_overruled(r, options)]
+            allowed = [
+                r for r in _BY_KIND.get(kind or "", READINGS) if not _is_overruled(r, options)
+            ]
             if name == needs.label:  # its values come back as they were typed
                 allowed = list(NUMBERS)
             fits = [reading for reading in fitting[name] if reading in allowed]
-            if kind == "text" or (kind is None and column.has_codes and fits[:1] != ["point"]) or (kind is None and column.has_codes and column.fits["integer"] > column.n_values / 2):
+            if (
+                kind == "text"
+                or (kind is None and column.has_codes and fits[:1] != ["point"])
+                or (
+                    kind is None
+                    and column.has_codes
+                    and column.fits["integer"] > column.n_values / 2
+                )
+            ):
                 readings[name] = TEXT
             elif fits:
                 readings[name] = _settled(name, fits, habits, needs.uses(name), column)
@@ -63,18 +75,30 @@ class Conversion:
                 readings[name] = TEXT
         words = missing_words(options)
         missing = {
-            name: sorted(set(words) - {level.lower() for level in needs.levels.get(name, [])}) for name in readings
+            name: sorted(set(words) - {level.lower() for level in needs.levels.get(name, [])})
+            for name in readings
         }
         spellings = census.columns[needs.label].spellings if needs.label in readings else {}
-        commonest = {text.lower(): text for text in sorted(spellings, key=lambda t: (spellings[t], t))}
-        plain = {name for name, reading in readings.items() if reading in NUMBERS and not census.columns[name].has_codes}
+        commonest = {
+            text.lower(): text for text in sorted(spellings, key=lambda t: (spellings[t], t))
+        }
+        plain = {
+            name
+            for name, reading in readings.items()
+            if reading in NUMBERS and not census.columns[name].has_codes
+        }
         return cls(readings, missing, needs.label, commonest, plain)
 
-    def apply(self, names: list[str], originals: list[str], layout: Layout | None, batches: Batches) -> Batches:
+    def apply(
+        self, names: list[str], originals: list[str], layout: Layout | None, batches: Batches
+    ) -> Batches:
         """Yields the columns ``names`` typed, then the columns ``originals`` as they were."""
         for whole in batches:
             batch, _ = data_rows(whole, layout)
-            arrays = [*(self._typed(name, batch.column(name)) for name in names), *map(batch.column, originals)]
+            arrays = [
+                *(self._typed(name, batch.column(name)) for name in names),
+                *map(batch.column, originals),
+            ]
             yield pa.RecordBatch.from_arrays(arrays, [f"c{place}" for place in range(len(arrays))])
 
     def _typed(self, name: str, values: pa.Array) -> pa.Array:
@@ -101,7 +125,9 @@ def _is_overruled(reading: str, options: Reading) -> bool:
     return reading in ORDERS and options.date_order not in (None, reading)
 
 
-def _settled(name: str, fits: list[str], habits: set[str | None], is_used: bool, column: ColumnCensus) -> str:
+def _settled(
+    name: str, fits: list[str], habits: set[str | None], is_used: bool, column: ColumnCensus
+) -> str:
     if fits[0] == "integer" or len(fits) == 1 or not column.n_values:
         return fits[0]
     usual = [reading for reading in fits if reading in habits]
@@ -119,12 +145,18 @@ def _settled(name: str, fits: list[str], habits: set[str | None], is_used: bool,
 
 
 def _refuse_strays(
-    name: str, column: ColumnCensus, allowed: list[str], is_required: bool, place: Callable[[str, str, str], str]
+    name: str,
+    column: ColumnCensus,
+    allowed: list[str],
+    is_required: bool,
+    place: Callable[[str, str, str], str],
 ) -> None:
     reading = max(allowed, key=column.fits.__getitem__)
     n_strays = column.n_values - column.fits[reading]
     is_rare = n_strays == 1 or n_strays < _MANY_STRAYS * column.n_values
-    if not is_required and (n_strays >= column.fits[reading] or not (is_rare or len(column.spellings) >= MANY_VALUES)):
+    if not is_required and (
+        n_strays >= column.fits[reading] or not (is_rare or len(column.spellings) >= MANY_VALUES)
+    ):
         return
     file, value = column.misfits.get(reading) or next(iter(column.misfits.values()))
     holds = "numbers" if reading in NUMBERS else "times" if reading in TIMES else "true and false"

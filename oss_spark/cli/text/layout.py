@@ -35,7 +35,9 @@ class Layout:
     is_padded: bool  # with spaces outside the quotes
 
     @classmethod
-    def find(cls, path: Path, encoding: str, wanted: Collection[str], given: Mapping[str, str]) -> "Layout":
+    def find(
+        cls, path: Path, encoding: str, wanted: Collection[str], given: Mapping[str, str]
+    ) -> "Layout":
         """``wanted`` are columns that the caller will ask for; ``given`` are the user's read options."""
         head = read_head(path, encoding)
         delimiter, quote, escape = _sniff(head)
@@ -49,8 +51,12 @@ class Layout:
             raise InputError(f"{path} has no rows; give a table.")
         width = sorted(map(len, records))[len(records) // 2]
         if width == 1 and len(records[-1][0].split()) > 2:
-            raise InputError(f"The columns of {path} seem to be separated by spaces; save it with commas or tabs.")
-        start = next((i for i, cells in enumerate(records) if not _is_title(cells, width, wanted)), 0)
+            raise InputError(
+                f"The columns of {path} seem to be separated by spaces; save it with commas or tabs."
+            )
+        start = next(
+            (i for i, cells in enumerate(records) if not _is_title(cells, width, wanted)), 0
+        )
         has_header = _is_header(records[start], records[start + 1 :], wanted)
         if given.get("header", str(has_header)).lower() == "true":
             header, titles = records[start], records[:start]
@@ -59,7 +65,9 @@ class Layout:
         names = [name or f"_c{place}" for place, name in enumerate(header or [""] * width)]
         has_breaks = any("\n" in cell or "\r" in cell for cells in records for cell in cells)
         gap, mark = map(re.escape, dialect[:2])
-        is_padded = bool(re.search(rf"{gap} +{mark}[^{mark}{gap}]|[^{mark}{gap}]{mark} +{gap}", head))
+        is_padded = bool(
+            re.search(rf"{gap} +{mark}[^{mark}{gap}]|[^{mark}{gap}]{mark} +{gap}", head)
+        )
         return cls(encoding, *dialect, names, header, titles, has_breaks, is_padded)
 
     def audit(self, path: Path, stray: tuple[str, str] | None = None) -> int | None:
@@ -68,8 +76,13 @@ class Layout:
         Returns the line on which ``stray``, a column and a value, is found.
         """
         try:
-            with _opened(path) as raw, io.TextIOWrapper(raw, _codec(self.encoding), newline="") as file:
-                for line, cells in _records(file, self.delimiter, self.quote, self.escape, not self.is_padded):
+            with (
+                _opened(path) as raw,
+                io.TextIOWrapper(raw, _codec(self.encoding), newline="") as file,
+            ):
+                for line, cells in _records(
+                    file, self.delimiter, self.quote, self.escape, not self.is_padded
+                ):
                     if not any(cells) or cells in self.titles:
                         continue
                     if len(cells) != len(self.names):
@@ -82,7 +95,9 @@ class Layout:
         except UnicodeError:
             raise _undecodable(path, self.encoding) from None
         except csv.Error as error:
-            raise InputError(f"Line {error.args[0]:,} of {path} has a stray quote; mend that line.") from None
+            raise InputError(
+                f"Line {error.args[0]:,} of {path} has a stray quote; mend that line."
+            ) from None
         return None
 
 
@@ -95,10 +110,16 @@ def read_head(path: Path, encoding: str) -> str:
     except UnicodeError:
         raise _undecodable(path, encoding) from None
     except LookupError:
-        raise InputError(f"There is no encoding {encoding!r}; try utf-8, utf-16 or windows-1252.") from None
+        raise InputError(
+            f"There is no encoding {encoding!r}; try utf-8, utf-16 or windows-1252."
+        ) from None
     if "\0" in text:
         raise _undecodable(path, encoding)
-    return text if len(raw) < _HEAD_BYTES else text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+    return (
+        text
+        if len(raw) < _HEAD_BYTES
+        else text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
+    )
 
 
 def tidy(cell: str | None) -> str:
@@ -113,7 +134,9 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
         with path.open("rb") as file:
             yield unpack(file) if unpack else file
     except (EOFError, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} cannot be unpacked ({first_line(error)}); fetch it again.") from None
+        raise InputError(
+            f"{path} cannot be unpacked ({first_line(error)}); fetch it again."
+        ) from None
 
 
 def _codec(encoding: str) -> str:
@@ -131,7 +154,10 @@ def _sniff(head: str) -> tuple[str, str, str]:
     """The delimiter, quote and escape."""
     import duckdb
 
-    with NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file, duckdb.connect() as database:
+    with (
+        NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file,
+        duckdb.connect() as database,
+    ):
         file.write("\n".join(re.split("\r\n|\r|\n", head)[:500]) + "\n")
         file.flush()
         found: Any = (",", "", "", 0)
@@ -150,7 +176,9 @@ def _sniff(head: str) -> tuple[str, str, str]:
     return delimiter, quote, "\\" if escape == "\\" else quote
 
 
-def _records(file: IO[str], delimiter: str, quote: str, escape: str, is_strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _records(
+    file: IO[str], delimiter: str, quote: str, escape: str, is_strict: bool = False
+) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
     reader = csv.reader(
         file, delimiter=delimiter, quotechar=quote, escapechar=None if escape == quote else escape,
@@ -169,7 +197,9 @@ def _is_title(cells: list[str], width: int, wanted: Collection[str]) -> bool:
     if any(cell in wanted for cell in cells) and len(cells) == width:
         return False
     filled = sum(map(bool, cells))
-    return width > 1 and (filled == 1 or filled < width / 2 or (cells[0].startswith("#") and len(cells) != width))
+    return width > 1 and (
+        filled == 1 or filled < width / 2 or (cells[0].startswith("#") and len(cells) != width)
+    )
 
 
 def _is_header(first: list[str], rest: list[list[str]], wanted: Collection[str]) -> bool:

@@ -15,7 +15,9 @@ TIMES = ("date", *ORDERS)
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
 _CLOCK = r"(?:,?[ T]\s*(\d{1,2}:\d\d.*))?"
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_WITH_NAME = rf"^([a-z]+,? )?(\d\d?[- /]{_MONTH_NAME}[- /,]+|{_MONTH_NAME} \d\d?,? )\d\d(\d\d)?{_CLOCK}$"
+_WITH_NAME = (
+    rf"^([a-z]+,? )?(\d\d?[- /]{_MONTH_NAME}[- /,]+|{_MONTH_NAME} \d\d?,? )\d\d(\d\d)?{_CLOCK}$"
+)
 
 
 def _where(values: pa.Array, pattern: str) -> pa.Array:
@@ -67,7 +69,9 @@ def _ordered_dates(is_day_first: bool, values: pa.Array) -> pa.Array:
     is_version = pc.match_substring_regex(values, r"^(\d\.\d+|\d+\.\d)\.\d\d$")  # such as 1.2.10
     values = _where(pc.if_else(is_version, None, values), pattern)
     year_first = (pattern, r"\3-\2-\1 \4" if is_day_first else r"\3-\1-\2 \4")
-    return _dates(_rewrite(values, year_first, (r"^([0-6]\d-)", r"20\1"), (r"^(\d\d-)", r"19\1"), (" $", "")))
+    return _dates(
+        _rewrite(values, year_first, (r"^([0-6]\d-)", r"20\1"), (r"^(\d\d-)", r"19\1"), (" $", ""))
+    )
 
 
 # In order of preference, where several fit every value of a column.
@@ -80,7 +84,13 @@ READINGS: dict[str, Callable[[pa.Array], pa.Array]] = {
     "day-first": partial(_ordered_dates, True),
     "month-first": partial(_ordered_dates, False),
 }
-SPARK_TYPES = {TEXT: "string", "integer": "long", "point": "double", "comma": "double", "boolean": "boolean"}
+SPARK_TYPES = {
+    TEXT: "string",
+    "integer": "long",
+    "point": "double",
+    "comma": "double",
+    "boolean": "boolean",
+}
 SPARK_TYPES |= dict.fromkeys(TIMES, "timestamp")
 
 

@@ -23,7 +23,12 @@ ORIGINAL = "\x1foriginal "  # before a column's name: its text as the file has i
 
 
 def read_delimited(
-    paths: list[Path], first: Path, given: dict[str, str], options: Reading, needs: Needs, keeps: str | None
+    paths: list[Path],
+    first: Path,
+    given: dict[str, str],
+    options: Reading,
+    needs: Needs,
+    keeps: str | None,
 ) -> Frame:
     """``keeps`` is "all" to keep every column's own text too, or "lossy" where typing changes it."""
     layout = Layout.find(first, given.get("encoding", options.encoding), needs.names, given)
@@ -44,9 +49,13 @@ def read_delimited(
         frame = _as_strings(paths, layout, given)
         census = _census(frame, layout.names, layout, options, needs)
     if census.malformed:
-        raise InputError(f"{min(census.malformed)} has a stray quote or mixed line ends; save it again.")
+        raise InputError(
+            f"{min(census.malformed)} has a stray quote or mixed line ends; save it again."
+        )
     if layout.header and (others := census.files - census.headed):
-        raise InputError(f"{_path(min(others))} has another header than {first}; give all files the same.")
+        raise InputError(
+            f"{_path(min(others))} has another header than {first}; give all files the same."
+        )
 
     def place(file: str, name: str, value: str) -> str:
         return f"line {layout.audit(_path(file), (name, value)) or 0:,} of {_path(file)}"
@@ -54,14 +63,23 @@ def read_delimited(
     conversion = Conversion.choose(census, needs, options, place)
     header = layout.header or layout.names
     # A delimiter at the end of every line makes a column with no name and no values.
-    names = [name for name in frame.names[:-2] if name in header or name not in census.columns or census.columns[name].n_values or name in needs.names]
+    names = [
+        name
+        for name in frame.names[:-2]
+        if name in header
+        or name not in census.columns
+        or census.columns[name].n_values
+        or name in needs.names
+    ]
     return _converted(frame, names, layout, conversion, keeps)
 
 
 def read_json(frame: Frame, options: Reading, needs: Needs, keeps: str | None) -> Frame:
     """JSON has no dates, and Spark turns a column of numbers into text for one stray word."""
     names = frame.names
-    texts = [name for name in names if isinstance(frame.types[name], StringType) and needs.uses(name)]
+    texts = [
+        name for name in names if isinstance(frame.types[name], StringType) and needs.uses(name)
+    ]
     if not texts:
         return frame
     frame = frame.adding({FILE: F.input_file_name()})
@@ -88,22 +106,37 @@ def _as_strings(paths: list[Path], layout: Layout, given: dict[str, str]) -> Fra
         "multiLine": str(layout.has_line_breaks or bool(re.search("16|32", layout.encoding))),
     }
     schema = StructType([StructField(name, StringType()) for name in [*own, "_malformed"]])
-    df = session.spark().read.options(**settings).csv([for_spark(p, reading=True) for p in paths], schema)
+    df = (
+        session.spark()
+        .read.options(**settings)
+        .csv([for_spark(p, reading=True) for p in paths], schema)
+    )
     partitions = df.columns[len(schema) :]
     added = df["_malformed"].isNotNull(), F.input_file_name()
-    return Frame(df.select(*own, *partitions, *added), [*layout.names, *partitions, MALFORMED, FILE])
+    return Frame(
+        df.select(*own, *partitions, *added), [*layout.names, *partitions, MALFORMED, FILE]
+    )
 
 
-def _census(frame: Frame, names: list[str], layout: Layout | None, options: Reading, needs: Needs) -> Census:
+def _census(
+    frame: Frame, names: list[str], layout: Layout | None, options: Reading, needs: Needs
+) -> Census:
     count = partial(take_census, names, needs.label, layout, missing_words(options))
     return frame.gather(count, Census.merge)
 
 
-def _converted(frame: Frame, names: list[str], layout: Layout | None, conversion: Conversion, keeps: str | None) -> Frame:
+def _converted(
+    frame: Frame, names: list[str], layout: Layout | None, conversion: Conversion, keeps: str | None
+) -> Frame:
     read = [name for name in names if name in conversion.readings]
-    originals = [name for name in read if keeps == "all" or (keeps and name not in conversion.plain)]
+    originals = [
+        name for name in read if keeps == "all" or (keeps and name not in conversion.plain)
+    ]
     by_reading = {reading: _parse_datatype_string(name) for reading, name in SPARK_TYPES.items()}
-    types = [by_reading[conversion.readings[name]] if name in read else frame.types[name] for name in names]
+    types = [
+        by_reading[conversion.readings[name]] if name in read else frame.types[name]
+        for name in names
+    ]
     types += [StringType()] * len(originals)
     schema = StructType([StructField(f"c{place}", stored) for place, stored in enumerate(types)])
     typed = frame.map(partial(conversion.apply, names, originals, layout), schema)
