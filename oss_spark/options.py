@@ -5,7 +5,7 @@ from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from operator import ge, gt, le
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from oss_spark.errors import InputError, listing, suggest
 
@@ -171,6 +171,6 @@ def _unmet(declared: Field[Any], value: Any) -> str | None:
         return wanted
     rules = declared.metadata
     for rule, holds in [("at_least", ge), ("above", gt), ("at_most", le)]:
-        if rule in rules and not holds(value, rules[rule]):
+        if rule in rules and not holds(cast(Any, value), rules[rule]):
             return f"{rule.replace('_', ' ')} {rules[rule]:,}"
     return None

@@ -44,7 +44,7 @@ def publishing_table(options: Writing) -> Iterator[Callable[[Frame], None]]:
 
     recover()
     exists = spark.catalog.tableExists(name)
-    if exists and _MARK not in dict(spark.sql(f"SHOW TBLPROPERTIES {name}").collect()):  # type: ignore[arg-type]
+    if exists and _MARK not in dict(spark.sql(f"SHOW TBLPROPERTIES {name}").collect()):
         raise InputError(
             f"The table {options.output} was not written by oss_spark; choose another name."
         )
@@ -62,7 +62,8 @@ def publishing_table(options: Writing) -> Iterator[Callable[[Frame], None]]:
         ):  # some catalogs lose track of a renamed table's partitions, so this one is copied
             by = ", ".join(map(_quoted_part, columns))
             spark.sql(
-                f"CREATE TABLE {name} USING parquet PARTITIONED BY ({by}) TBLPROPERTIES ({_MARKED}) AS SELECT * FROM {staged}"
+                f"CREATE TABLE {name} USING parquet PARTITIONED BY ({by}) "
+                f"TBLPROPERTIES ({_MARKED}) AS SELECT * FROM {staged}"
             )
             return
         spark.sql(f"DROP TABLE IF EXISTS {previous}")

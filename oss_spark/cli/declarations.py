@@ -5,10 +5,8 @@ from typing import Literal
 
 from oss_spark.options import Label, ResampleOptions, TrainOptions, option
 
-declare = dataclass(kw_only=True, eq=False, repr=False)
 
-
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Common:
     json: bool = option(False, "Print one JSON object instead of the summary.")
     verbose: bool = option(False, "Show Spark's own log.")
@@ -17,7 +15,7 @@ class Common:
     )
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Reading(Common):
     input: str = option("", "A file, folder, glob, Hadoop URI or table.", required=True)
     format: str | None = option(
@@ -43,12 +41,12 @@ class Reading(Common):
     )
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Replacing:
     overwrite: bool = option(False, "Replace an earlier output, once the new one is complete.")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Writing(Replacing):
     output: str = option("", "Where to write the table.", required=True, metavar="PATH")
     output_format: Literal["parquet", "orc", "csv", "tsv", "json", "table"] | None = option(
@@ -59,29 +57,29 @@ class Writing(Replacing):
     )
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class UsingModel(Common):
     model: str = option("", "A model folder, or a registry.", required=True, metavar="DIR")
     goal: str | None = option(None, "Choose the threshold for this goal instead; see train.")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class NamingOutputs:
     probability_col: str = option("probability", "The name of that output.", metavar="COL")
     prediction_col: str = option("prediction", "The name of that output.", metavar="COL")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Reporting(Replacing):
     report: str | None = option(None, "Also write an offline page of charts.", metavar="FILE.html")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Labelled:
     label: str = option("", "The column to predict.", required=True, metavar="COL")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Train(TrainOptions, Reporting, Reading, Labelled):
     """Train a model, and judge it on held-out rows."""
 
@@ -90,7 +88,7 @@ class Train(TrainOptions, Reporting, Reading, Labelled):
     dry_run: bool = option(False, "Show the features and the plan, and stop.")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Predict(NamingOutputs, Writing, UsingModel, Reading):
     """Add a probability and a prediction to every row."""
 
@@ -104,7 +102,7 @@ class Predict(NamingOutputs, Writing, UsingModel, Reading):
     )
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Evaluate(Reporting, UsingModel, Reading):
     """Judge a model, or a column of scores, on labelled rows."""
 
@@ -121,7 +119,7 @@ class Evaluate(Reporting, UsingModel, Reading):
     )
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Resample(ResampleOptions, Writing, Reading, Labelled):
     """Write the table cleaned or balanced, for a model of your own."""
 
@@ -130,19 +128,19 @@ class Resample(ResampleOptions, Writing, Reading, Labelled):
     )
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Inspect(UsingModel):
     """Show what a model is and how it was trained."""
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Export(NamingOutputs, Replacing, UsingModel):
     """Write a model as ONNX, with its encoding, calibration and threshold."""
 
     output: str = option("", "The file to write.", required=True, metavar="FILE.onnx")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Retune(Replacing, UsingModel):
     """Save a model with the threshold for another goal, without retraining."""
 
@@ -150,12 +148,12 @@ class Retune(Replacing, UsingModel):
     output: str = option("", "The folder to save it in.", required=True, metavar="DIR")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Registered(Common):
     registry: str = option("", "The folder of versions.", required=True, metavar="DIR")
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Promote(Registered, Reading):
     """Make a model current, if it passes a floor and is no worse than the current one."""
 
@@ -166,7 +164,7 @@ class Promote(Registered, Reading):
     floor: float = option(0.0, "The least average precision on the input.", at_least=0, at_most=1)
 
 
-@declare
+@dataclass(kw_only=True, eq=False, repr=False)
 class Rollback(Registered):
     """Withdraw the current model, so that the one before it is current again."""
 

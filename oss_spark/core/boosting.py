@@ -223,7 +223,7 @@ def _draw(
     """
     rows = np.empty(len(weights) + 1, np.uint32)
     whole = np.float32(2**24)
-    per_weight = np.float32(min(whole / stride, 1e38))
+    per_weight = np.float32(min(2**24 / stride, 1e38))
     chances = np.empty(4096, np.int32)
     position = np.int64(phase * whole)
     for start in range(0, len(weights), len(chances)):

@@ -27,7 +27,7 @@ def kernel(function: Function) -> Function:
     """
     declare = partial(njit, nogil=True, error_model="numpy")
     try:
-        compiled = declare(cache=True)(function)
+        compiled: Any = declare(cache=True)(function)
         folder = Path(compiled.stats.cache_path)
         folder.mkdir(parents=True, exist_ok=True)
     except (RuntimeError, OSError):  # no folder can hold the cache

@@ -66,7 +66,7 @@ class Plan:
         n_partitions = settings.n_partitions or min(
             max(MIN_PARTITIONS, ceil(max(n_distinct * kept_share, n_minority) / cap)), MOST_MEMBERS
         )
-        n_majority *= kept_share
+        n_majority = round(n_majority * kept_share)
         by_group, has_late = "group_col" in roles, "time_col" in roles or "validation_col" in roles
         fold = min(1 / max(n_partitions, MIN_PARTITIONS), cap / n_minority)
         if not by_group and (has_late or settings.preset == "paper"):

@@ -52,9 +52,8 @@ class Member:
 def run_task(brief: Brief, task: int, parts: Iterable[Rows]) -> Member:
     """``parts`` hold the rows routed to the task, in any order."""
     rng = np.random.default_rng([brief.settings.seed, task])
-    split = list(brief.plan.split(Rows.stack(list(parts)).distinct(), task))
-    final, held_out = split.pop(), split.pop()
-    member = _learn(split.pop(), held_out, brief, rng)  # popped, so that each copy can be freed
+    rows, held_out, final = brief.plan.split(Rows.stack(list(parts)).distinct(), task)
+    member = _learn(rows, held_out, brief, rng)
     if final is None:
         return member
     n_rounds = len(member.trees) or brief.settings.n_rounds

@@ -6,6 +6,7 @@ those it stands for, so every weighted sum is unchanged on average.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from oss_spark.core.jit import Array
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
 
-_PILOT = {
+_PILOT: dict[str, Any] = {
     "n_rounds": 20,
     "max_depth": 6,
     "learning_rate": 0.5,

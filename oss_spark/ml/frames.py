@@ -15,6 +15,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.types import DataType, TimestampType
 
 from oss_spark import __version__
@@ -77,7 +78,7 @@ class Frame:
         results = self.map(partial(summarise_partition, function), PACKED)
         for width in [_MERGE_WIDTH, 1] if n_rows > 10**8 else [1]:
             results = Frame(results.repartition(width)).map(partial(merge_partition, merge), PACKED)
-        return reduce(merge, collect(results))  # type: ignore[no-any-return]
+        return reduce(merge, collect(results))
 
     def apply(
         self, function: Callable[[pa.RecordBatch], Any], names: Sequence[str], result: str
@@ -103,7 +104,7 @@ class Frame:
         inputs = [
             vector_to_array(c) if vector else c for c, vector in zip(inputs, is_vector, strict=True)
         ]
-        return F.pandas_udf(on_pandas, result)(*inputs)
+        return pandas_udf(on_pandas, result)(*inputs)
 
 
 @contextmanager
@@ -128,7 +129,7 @@ def partition_by_id(packed: DataFrame, n_partitions: int) -> DataFrame:
         return packed.repartitionById(n_partitions, "id")
     numbers = packed.sparkSession.range(40 * n_partitions)
     landing = F.pmod(F.hash("id"), F.lit(n_partitions))
-    found = dict(numbers.groupBy(landing).min("id").collect())  # type: ignore[arg-type]
+    found: dict[int, int] = dict(numbers.groupBy(landing).min("id").collect())
     stand_ins = F.array(*(F.lit(found[i]).cast("long") for i in range(n_partitions)))
     return packed.repartition(n_partitions, stand_ins[F.col("id")])
 

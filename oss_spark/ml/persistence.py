@@ -40,7 +40,7 @@ class ModelWriter(ParamsWriter):
 
 
 class ModelReader(MLReader[Any]):
-    def __init__(self, build: Callable[[Model], Params]) -> None:
+    def __init__(self, build: Callable[[Model], Any]) -> None:
         super().__init__()
         self.build = build
 

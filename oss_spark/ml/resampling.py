@@ -51,7 +51,7 @@ def resampled(
         removed: dict[str, int] = {}
         if method in SELECTIONS:
             rows = _judged(rows, sampling, caches)
-            removed = dict(rows.df.groupBy(rows[_KIND]).count().collect())  # type: ignore[arg-type]
+            removed = dict(rows.df.groupBy(rows[_KIND]).count().collect())
         account = sampling.account(removed.get(REDUNDANT, 0), removed.get(BORDERLINE, 0))
         if options.annotate:
             unlabelled = frame.where(frame[IS_MINORITY].isNull()).select(
@@ -79,7 +79,7 @@ def _require_sense(source: Frame, method: str, options: ResampleOptions) -> None
             "annotate explains a selection; use it with oss, tomek or cnn, and no ratio."
         )
     added = KIND if options.annotate else SYNTHETIC if method in OVERSAMPLERS else None
-    if added in map(str.lower, source.names):
+    if added in [name.lower() for name in source.names]:
         raise InputError(
             f"The input already has a column {added!r}, which {method} adds; rename it."
         )

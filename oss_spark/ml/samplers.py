@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pyspark.ml import Estimator
 from pyspark.ml.param import Param, Params
-from pyspark.ml.util import MLReadable, MLWritable
+from pyspark.ml.util import DefaultParamsReadable, MLWritable
 from pyspark.sql import DataFrame
 
 from oss_spark.errors import InputError
@@ -16,7 +16,7 @@ from oss_spark.ml.resampling import resampled
 from oss_spark.options import ResampleOptions
 
 
-class _Sampler(OptionParams, Estimator[Any], MLReadable[Any], MLWritable):
+class _Sampler(OptionParams, Estimator[Any], DefaultParamsReadable[Any], MLWritable):
     """Call ``resample``, or wrap an ``estimator`` to change its training rows in a Pipeline.
 
     ``fit`` returns that estimator's own model, so a fitted Pipeline scores every row.

@@ -52,15 +52,25 @@ def assert_clean(table):
 
 
 SAME = {
-    "semicolons, decimal commas, a BOM and CRLF": "\ufeff" + saved(sep=";", decimal=",", lineterminator="\r\n", date_format="%d.%m.%Y"),
+    "semicolons, decimal commas, a BOM and CRLF": "\ufeff"
+    + saved(sep=";", decimal=",", lineterminator="\r\n", date_format="%d.%m.%Y"),
     "tabs and question marks": saved(sep="\t", na_rep="?", date_format="%m/%d/%y"),
-    "all quoted, with NA": "\ufeff" + saved(quoting=csv.QUOTE_ALL, na_rep="NA", date_format="%d %b %Y"),
-    "titles and empty rows": "Report, March\nMade today,,,,\n\n" + TEXT.replace("no\n", "no\n\n,,,,\n", 2),
+    "all quoted, with NA": "\ufeff"
+    + saved(quoting=csv.QUOTE_ALL, na_rep="NA", date_format="%d %b %Y"),
+    "titles and empty rows": "Report, March\nMade today,,,,\n\n"
+    + TEXT.replace("no\n", "no\n\n,,,,\n", 2),
     "a sep line and a trailing delimiter": "sep=|\n" + saved(sep="|").replace("\n", "|\n"),
-    "stray spaces and case": TEXT.replace("yes\n", " Yes \n", 2).replace(",no\n", ",NO\n", 3).replace("amount,", " amount ,"),
-    "money": saved(CLEAN.assign(amount=CLEAN["amount"].map("${:,.2f}".format, "ignore")), date_format="%Y-%m-%dT01:00+01:00"),
-    "two files joined": TEXT[: TEXT.index("1302.5")] + TEXT.splitlines(True)[0] + TEXT[TEXT.index("1302.5") :],
-}  # fmt: skip
+    "stray spaces and case": TEXT.replace("yes\n", " Yes \n", 2)
+    .replace(",no\n", ",NO\n", 3)
+    .replace("amount,", " amount ,"),
+    "money": saved(
+        CLEAN.assign(amount=CLEAN["amount"].map("${:,.2f}".format, "ignore")),
+        date_format="%Y-%m-%dT01:00+01:00",
+    ),
+    "two files joined": TEXT[: TEXT.index("1302.5")]
+    + TEXT.splitlines(True)[0]
+    + TEXT[TEXT.index("1302.5") :],
+}
 
 
 @pytest.mark.parametrize("way", SAME)
@@ -88,11 +98,20 @@ def test_quoted_line_breaks(cli, n_before):
 
 LONG = TEXT + TEXT.partition("\n")[2] * 800
 FAULTS = {
-    "a stray word far down": (LONG + "1.5,a,2024-01-01,twelve,no\n", r"'n' holds numbers, but line 32,042 of \S+ has 'twelve'"),
-    "a short row": (LONG + "1.5,a,no\n" + "1.5,a,2024-01-01,1,no\n", r"Line 32,042 of \S+ has 3 fields"),
+    "a stray word far down": (
+        LONG + "1.5,a,2024-01-01,twelve,no\n",
+        r"'n' holds numbers, but line 32,042 of \S+ has 'twelve'",
+    ),
+    "a short row": (
+        LONG + "1.5,a,no\n" + "1.5,a,2024-01-01,1,no\n",
+        r"Line 32,042 of \S+ has 3 fields",
+    ),
     "a long row": (TEXT + "1.5,a,b,2024-01-01,1,no\n", r"Line 42 of \S+ has 6 fields"),
     "an open quote": (TEXT.replace(",no\n", ',"no\n', 1), r"Line \d+ of"),
-    "an open quote near the end": (TEXT + '1,a,2024-01-01,1,"no\n2,a,2024-01-01,1,no\n3,a,2024-01-01,1,no\n', r"Line 42 of"),
+    "an open quote near the end": (
+        TEXT + '1,a,2024-01-01,1,"no\n2,a,2024-01-01,1,no\n3,a,2024-01-01,1,no\n',
+        r"Line 42 of",
+    ),
     "a bad date": (TEXT.replace("2024-01-09", "2024-02-31"), r"'day' holds times, but line 6"),
     "bad bytes far down": (LONG.encode() + b"1,caf\xe9,2024-01-01,1,no\n", "--encoding"),
     "another encoding": (TEXT.encode("utf-16"), "--encoding"),
@@ -104,7 +123,7 @@ FAULTS = {
     "arff": ("% about\n@relation r\n@attribute y {a,b}\n@data\n1,a\n", "ARFF"),
     "a workbook": (b"PK\x03\x04....", "workbook"),
     "nothing": ("", "is empty"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("fault", FAULTS)

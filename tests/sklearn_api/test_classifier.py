@@ -16,7 +16,9 @@ from oss_spark import InputError
 from oss_spark.sklearn import AdaBoostBalanceClassifier as Classifier
 from samples import blobs, payments
 
-HASHED_FOLDS = "A weight is not a count: copies of a common row are dealt among the folds, while a weighted row is in one."
+HASHED_FOLDS = (
+    "A weight is not a count: a common row is dealt among the folds, and a weighted one is not."
+)
 EXPLAINED = {
     "check_sample_weight_equivalence_on_dense_data": HASHED_FOLDS,
     "check_sample_weight_equivalence_on_sparse_data": HASHED_FOLDS,

@@ -100,7 +100,8 @@ def test_a_kill_between_the_two_renames_is_undone(rows, fitted, saved):
 
 
 def test_kernels_run_with_nowhere_to_cache_them(rows, saved, fitted):
-    program = f"import oss_spark, pandas; print(oss_spark.load({str(saved)!r}).predict(pandas.read_parquet('rows.parquet')).sum())"
+    program = "import oss_spark, pandas; rows = pandas.read_parquet('rows.parquet'); "
+    program += f"print(oss_spark.load({str(saved)!r}).predict(rows).sum())"
     homeless = {"HOME": os.devnull, "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator"}
     assert (
         int(subprocess.check_output([sys.executable, "-c", program], env=homeless))
