@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 from oss_spark.errors import InputError, first_line, raised_remotely
 
-_MEMORY = (
+OUT_OF_MEMORY = (
     "Spark ran out of memory; raise SPARK_DRIVER_MEMORY (such as 8g) on a laptop, or "
     "--executor-memory on a cluster."
 )
 _KNOWN = {
-    r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|OutOfMemoryException": _MEMORY,
+    r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|OutOfMemoryException": OUT_OF_MEMORY,
     r"MemoryError": "Python ran out of memory; use fewer cores (--master 'local[2]') or more memory.",
     r"No space left on device": "The disk is full; free space, or point SPARK_LOCAL_DIRS elsewhere.",
     r"No FileSystem for scheme \S+|Class \S+FileSystem not found": (

@@ -3,15 +3,20 @@
 import os
 import shlex
 import shutil
+import signal
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from subprocess import Popen, TimeoutExpired
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from oss_spark.cli.declarations import Common
+from oss_spark.cli.faults import OUT_OF_MEMORY
 from oss_spark.errors import InputError
 
+_STARVED = (52, -9)  # how the JVM ends when its heap, or the machine, has no memory left
 # Below this size of input, Java's optimising compiler takes more of the cores than it gives back.
 _SMALL_INPUT = 2**27
 _QUICK_START = (
@@ -41,13 +46,13 @@ def launch(options: Common, cleanup: ExitStack) -> Any:
             conf.set("spark.python.daemon.module", "oss_spark.cli.daemon")
     output = sys.stderr if options.verbose else cleanup.enter_context((scratch / "log").open("w"))
     try:
-        gateway = launch_gateway(conf, {"stdout": output, "stderr": output})
+        with _signals_deferred():  # a JVM that is left half started never exits
+            gateway = launch_gateway(conf, {"stdout": output, "stderr": output})
+            cleanup.enter_context(_owning(gateway.proc))
     except Exception as error:
         raise not_started(
             "see above" if options.verbose else f"{error}\n{(scratch / 'log').read_text()}"
         ) from None
-    cleanup.callback(gateway.proc.wait)
-    cleanup.callback(gateway.proc.kill)
     return gateway
 
 
@@ -83,6 +88,38 @@ def prepare_environment(scratch: Path) -> None:
     )
     shim.chmod(0o700)
     os.environ["JAVA_HOME"] = str(scratch)
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    caught: list[int] = []
+    usual = {
+        number: signal.signal(number, lambda n, _: caught.append(n))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+        if caught:
+            raise KeyboardInterrupt
+
+
+@contextmanager
+def _owning(jvm: Popen[bytes]) -> Iterator[None]:
+    from py4j.protocol import Py4JError
+
+    try:
+        yield
+    except (Py4JError, ConnectionError):
+        with suppress(TimeoutExpired):
+            if jvm.wait(5) in _STARVED:
+                raise InputError(OUT_OF_MEMORY) from None
+        raise
+    finally:
+        jvm.kill()
+        jvm.wait()
 
 
 def _has_site_settings() -> bool:

@@ -57,7 +57,7 @@ def _between(column: Column, base: pa.Array, partner: pa.Array, gaps: Array) -> 
         values = interpolate(
             numbers(column, base), numbers(column, partner), gaps, np.zeros(1, bool)
         )
-    is_unknown: Array = ~np.isfinite(values).all(axis=1)
+    is_unknown = np.asarray(~np.isfinite(values).all(axis=1))
     values[is_unknown] = 0
     if column.kind == "vector":
         return _as_vectors(values, stored, pa.array(is_unknown))

@@ -6,6 +6,7 @@ rows at each such score, and between each and the next.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd

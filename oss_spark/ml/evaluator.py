@@ -49,10 +49,12 @@ class RareEventEvaluator(
             raise InputError(f"metricName is {metric!r}, but must be {self.metricName.doc}.")
         source = self.getPredictionCol() if metric == "g_mean" else self.getProbabilityCol()
         require_columns([self.getLabelCol(), source], frame.names, "to evaluate")
-        if metric == "g_mean":
-            score = frame[source].cast("double") == wanted
-        else:
-            score = vector_to_array(frame[source])[wanted]
+        column = frame[source]
+        score = (
+            column.cast("double") == wanted
+            if metric == "g_mean"
+            else vector_to_array(column)[wanted]
+        )
         weight = frame[self.getWeightCol()] if self.isSet("weightCol") else F.lit(1)
         is_positive = frame[self.getLabelCol()].cast("double") == wanted
         whole, _ = tally_scores(frame.df, score, is_positive, weight, F.lit(0), 0.5)

@@ -104,7 +104,7 @@ class Frame:
         inputs = [
             vector_to_array(c) if vector else c for c, vector in zip(inputs, is_vector, strict=True)
         ]
-        return pandas_udf(on_pandas, result)(*inputs)
+        return pandas_udf(on_pandas, result)(*inputs)  # type: ignore[call-overload]
 
 
 @contextmanager
