@@ -37,4 +37,5 @@ def main(arguments: Sequence[str]) -> int:
 def run(*leading: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs every broken connection there
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(main([*leading, *sys.argv[1:]]))

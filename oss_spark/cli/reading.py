@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from oss_spark.cli import session
 from oss_spark.cli.declarations import Reading
 from oss_spark.cli.paths import data_files, expand, for_spark
+from oss_spark.cli.text.census import MALFORMED
 from oss_spark.cli.text.conversion import Needs
 from oss_spark.cli.text.layout import read_head
 from oss_spark.cli.text.source import ORIGINAL, read_delimited, read_json
@@ -88,7 +89,7 @@ class Source:
             require_ready_executors(spark)
             return read_delimited(self.paths, self.first_file, given, self.options, needs, keeps)
         defaults = {
-            "json": {"mode": "FAILFAST", "allowNumericLeadingZeros": "false"},
+            "json": {"columnNameOfCorruptRecord": MALFORMED},
             "libsvm": {"numFeatures": str(width or 0)},
             "parquet": {"mergeSchema": "true"} if len(self.paths) > 1 or self.paths[0].is_dir() else {},
         } if self.paths else {}  # fmt: skip
@@ -158,7 +159,7 @@ def _format_of(file: Path, encoding: str) -> str:
         raise InputError(
             f"{file} is one JSON array; pass --format json --read-option multiLine=true."
         )
-    if lines and lines[0].startswith("{"):
+    if ending in ("json", "jsonl", "ndjson") or (lines and lines[0].startswith("{")):
         return "json"
     is_libsvm = all(map(_LIBSVM_LINE.fullmatch, lines[:100])) and any(
         ":" in line for line in lines[:100]

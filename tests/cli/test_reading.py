@@ -67,6 +67,7 @@ SAME = {
         CLEAN.assign(amount=CLEAN["amount"].map("${:,.2f}".format, "ignore")),
         date_format="%Y-%m-%dT01:00+01:00",
     ),
+    "a header in capitals": TEXT.replace(",y\n", ",Y\n"),
     "two files joined": TEXT[: TEXT.index("1302.5")]
     + TEXT.splitlines(True)[0]
     + TEXT[TEXT.index("1302.5") :],
@@ -121,6 +122,14 @@ FAULTS = {
     "a name twice": (TEXT.replace("note", "n"), "two columns named 'n'"),
     "spaces": ("a  b  y\n1  2  x\n3  4  z\n", "separated by spaces"),
     "arff": ("% about\n@relation r\n@attribute y {a,b}\n@data\n1,a\n", "ARFF"),
+    "broken JSON": (
+        '{"n": 1, "y": "a"}\n{"n": 2, "y": "b",}\n',
+        r"line 2 of \S+ is not valid JSON",
+    ),
+    "a stray word in JSON": (
+        '{"n": 1, "y": "a"}\n' * 30 + '{"n": "one", "y": "b"}',
+        r"'n' holds numbers, but line 31",
+    ),
     "a workbook": (b"PK\x03\x04....", "workbook"),
     "nothing": ("", "is empty"),
 }
@@ -231,3 +240,11 @@ def test_files_as_they_circulate(cli, data, arguments, expected):
         found = cli(*command)
         assert (found["rows"], found["positives"]) == expected
         assert found["held_out"]["roc_auc"] > 0.75
+
+
+def test_a_wide_table(cli):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(300, 1200)).round(2)).add_prefix("x")
+    rows.assign(y=rows["x7"] > 1).to_csv("in.csv", index=False)
+    found = cli("train", "in.csv", "--label", "y", "--model", "m", "--n-rounds", "10")
+    assert (len(found["importances"]), next(iter(found["importances"]))) == (1200, "x7")

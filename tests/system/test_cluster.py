@@ -29,14 +29,15 @@ def test_an_archive_is_all_that_executors_need_and_one_may_be_lost(rows, tmp_pat
             command,
             env=environment(PYSPARK_PYTHON="./env/bin/python"),
             stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
         )
         next(line for line in job.stdout if line.startswith("Cleaning"))
         logs = [next(tmp_path.glob(f"w{i}/*/*/stderr")) for i in range(2)]
         time.sleep(1.5)
         kill(running.workers[0])
-        assert "Lost executor" in job.communicate(timeout=300)[0]
-    assert job.returncode == 0
+        assert "Lost executor" in job.stdout.read()
+        assert job.wait() == 0
     assert not any("Compiling kernels" in log.read_text() for log in logs)
     expected = AdaBoostBalanceClassifier(**slow).fit(rows, rows["fraud"]).predict_proba(rows)
     assert (oss_spark.load("m").predict_proba(rows) == expected).all()

@@ -63,6 +63,8 @@ class Layout:
         else:
             header, titles = None, []  # with no header to end them, titles cannot be told from data
         names = [name or f"_c{place}" for place, name in enumerate(header or [""] * width)]
+        spellings = {name.casefold(): name for name in wanted if name not in names}
+        names = [name if name in wanted else spellings.get(name.casefold(), name) for name in names]
         has_breaks = any("\n" in cell or "\r" in cell for cells in records for cell in cells)
         gap, mark = map(re.escape, dialect[:2])
         is_padded = bool(
@@ -120,6 +122,15 @@ def read_head(path: Path, encoding: str) -> str:
         if len(raw) < _HEAD_BYTES
         else text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
     )
+
+
+def find_line(path: Path, *parts: str) -> str:
+    """The place of the first line that holds all the parts."""
+    with _opened(path) as file:
+        for number, line in enumerate(file, 1):
+            if all(part.encode() in line for part in parts):
+                return f"line {number:,} of {path}"
+    return str(path)
 
 
 def tidy(cell: str | None) -> str:

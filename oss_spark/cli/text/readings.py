@@ -35,10 +35,12 @@ def _integers(values: pa.Array) -> pa.Array:
 
 
 def _decimals(mark: str, values: pa.Array) -> pa.Array:
-    """With thousands marks, a currency sign, a percent sign or an accountant's brackets."""
+    """With thousands marks, a currency sign, a percent sign or an accountant's minus."""
     gap = "[ '\u2019\u00a0\u202f" + ("," if mark == "." else ".") + "]"
     digits = rf"(\d+|[1-9]\d{{0,2}}({gap}\d\d\d?)*{gap}\d{{3}})([{mark}]\d*)?|[{mark}]\d+"
-    values = _rewrite(values, (r"\pZ?\p{Sc}\pZ?", ""), ("\u2212", "-"), (r"^\((.*)\)$", r"-\1"))
+    values = _rewrite(
+        values, (r"\pZ?\p{Sc}\pZ?", ""), ("\u2212", "-"), (r"^\((.*)\)$|^(.+)-$", r"-\1\2")
+    )
     values = _where(values, rf"^[+-]?(({digits})(e[+-]?\d+|\pZ?%)?|inf(inity)?)$")
     return _rewrite(values, (gap, ""), (",", "."), ("%", "e-2")).cast(pa.float64())
 

@@ -14,10 +14,10 @@ from oss_spark.cli.declarations import Reading
 from oss_spark.cli.paths import for_spark, locate
 from oss_spark.cli.text.census import FILE, MALFORMED, Census, take_census
 from oss_spark.cli.text.conversion import Conversion, Needs, missing_words
-from oss_spark.cli.text.layout import Layout
+from oss_spark.cli.text.layout import Layout, find_line
 from oss_spark.cli.text.readings import SPARK_TYPES
 from oss_spark.errors import InputError, require_columns
-from oss_spark.ml.frames import Frame
+from oss_spark.ml.frames import Frame, cached
 
 ORIGINAL = "\x1foriginal "  # before a column's name: its text as the file has it
 
@@ -77,6 +77,14 @@ def read_delimited(
 def read_json(frame: Frame, options: Reading, needs: Needs, keeps: str | None) -> Frame:
     """JSON has no dates, and Spark turns a column of numbers into text for one stray word."""
     names = frame.names
+    if MALFORMED in names:  # Spark refuses to read this column alone, hence the cache
+        with cached(frame.adding({FILE: F.input_file_name()})) as rows:
+            text, file = (
+                rows.where(rows[MALFORMED].isNotNull()).select([MALFORMED, FILE]).df.head(1)[0]
+            )
+        raise InputError(
+            f"The record at {find_line(_path(file), text)} is not valid JSON; mend it."
+        )
     texts = [
         name for name in names if isinstance(frame.types[name], StringType) and needs.uses(name)
     ]
@@ -84,7 +92,9 @@ def read_json(frame: Frame, options: Reading, needs: Needs, keeps: str | None) -
         return frame
     frame = frame.adding({FILE: F.input_file_name()})
     census = _census(frame.select([*texts, FILE]), texts, None, options, needs)
-    conversion = Conversion.choose(census, needs, options, lambda file, *_: str(_path(file)))
+    conversion = Conversion.choose(
+        census, needs, options, lambda file, *parts: find_line(_path(file), *parts)
+    )
     return _converted(frame, names, None, conversion, keeps and "all")
 
 
