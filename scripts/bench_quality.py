@@ -68,7 +68,7 @@ def measure(models: dict[str, Callable[[Any], Any]], data: Path, names: list[str
 
 def report(records: pd.DataFrame) -> None:
     means = records.groupby(["table", "model"], sort=False).mean()
-    precision = means["average precision"].unstack(sort=False)
+    precision = means["average precision"].unstack()[records["model"].unique()]
     main = precision.index.isin(MAIN_TABLES)
     shown = precision.copy()
     if OURS in precision:
@@ -76,7 +76,7 @@ def report(records: pd.DataFrame) -> None:
     print_table(shown)
     totals = pd.DataFrame({
         f"average precision, {main.sum()} main tables": precision[main].mean(),
-        "Brier score, all tables": means["brier"].unstack(sort=False).mean(),
+        "Brier score, all tables": means["brier"].unstack().mean(),
         "fit seconds, all folds": records.groupby("model", sort=False)["seconds"].sum(),
     })  # fmt: skip
     print_table(totals, 4)
