@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from oss_spark import __version__
-from oss_spark.core.binning import MISSING, N_BINS
+from oss_spark.core.binning import N_BINS
 from oss_spark.core.calibration import MAX_LOG_ODDS
 from oss_spark.core.columns import Column
-from oss_spark.core.encoding import POOLED, Encoding
+from oss_spark.core.encoding import Encoding, level_bins
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.model import Model
 from oss_spark.errors import InputError
@@ -114,12 +114,12 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
 
 
 def _bin_text(node: _Graph, column: Column, levels: list[str]) -> str:
-    bins = {level: POOLED + 1 + i for i, level in enumerate(levels)} | {NULL_TEXT: MISSING}
+    places = {level: place for place, level in enumerate(levels)} | {NULL_TEXT: -1}
     found = node(
-        "LabelEncoder", column.name, domain="ai.onnx.ml", keys_strings=list(bins),
-        values_int64s=list(bins.values()), default_int64=POOLED,
+        "LabelEncoder", column.name, domain="ai.onnx.ml", keys_strings=list(places),
+        values_int64s=list(places.values()), default_int64=-2,
     )  # fmt: skip
-    return node("Unsqueeze", node("Cast", found, to=TensorProto.INT32), [1])
+    return node("Gather", level_bins(len(levels)).astype(np.int32), found)
 
 
 def _time_parts(node: _Graph, seconds: str) -> str:

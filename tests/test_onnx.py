@@ -59,3 +59,10 @@ def test_a_vector_and_other_labels(labels):
     chances, predictions = run(model, {"features": X})
     assert chances == pytest.approx(model.probability(X), abs=1e-6)
     assert predictions.tolist() == model.predict(X).tolist()
+
+
+def test_a_column_with_more_levels_than_bins():
+    rows = pd.DataFrame({"shop": (np.arange(30_000) % 600).astype(str)})
+    model = AdaBoostBalanceClassifier().fit(rows, np.arange(30_000) % 10 == 0).model_
+    assert model.encoding.columns[0].width == 3
+    assert_agrees(model, rows)

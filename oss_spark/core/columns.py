@@ -33,7 +33,7 @@ class Column:
             return [f"{self.name}.{part}" for part in TIME_PARTS]
         if self.kind == "vector":
             return [f"{self.name}[{position}]" for position in range(self.width)]
-        return [self.name]
+        return [self.name] * self.width
 
 
 def category_mask(columns: Sequence[Column]) -> Array:
@@ -127,7 +127,7 @@ def per_level(values: pa.Array, convert: Callable[[pa.Array], Array]) -> Array:
     positions = encoded.indices
     if positions.null_count:
         positions = positions.cast(pa.int64()).fill_null(len(levels))
-    return converted.take(positions.to_numpy())
+    return converted.take(positions.to_numpy(), axis=0)
 
 
 def _is_number(stored: pa.DataType) -> bool:

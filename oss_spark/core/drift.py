@@ -30,8 +30,10 @@ def measure(model: Model, counts: Array, n_rows: int, n_alerts: int) -> list[dic
     entries = [_alert_rate(model, n_rows, n_alerts)] if model.held_out.has_both_classes else []
     n_counted = counts[0].sum()
     for column, span in model.encoding.spans if n_counted else []:
-        found = []
-        for before, now in zip(model.frequencies[span], counts[span] / n_counted, strict=True):
+        found, pairs = [], (model.frequencies[span], counts[span] / n_counted)
+        if column.kind == "text":
+            pairs = _by_level(pairs[0]), _by_level(pairs[1])
+        for before, now in zip(*pairs, strict=True):
             found.append(_share("nulls", before[MISSING], now[MISSING], n_counted))
             if column.kind == "text":
                 found.append(
@@ -47,6 +49,12 @@ def describe(entry: dict[str, Any]) -> str:
     subject = f"the {entry['what']}" + (f" of {entry['column']!r}" if entry["column"] else "")
     change = f" from {entry['before']:.2%} to {entry['now']:.2%}" if "now" in entry else ""
     return f"{subject} changed{change} (drift {entry['drift']:.2f})"
+
+
+def _by_level(shares: Array) -> Array:
+    """The features of one text column, as if they were a single one."""
+    nulls, named = shares[0, MISSING], shares[:, POOLED + 1 :].ravel()
+    return np.array([[nulls, max(1 - nulls - named.sum(), 0), *named]])
 
 
 def _share(what: str, before: float, now: float, n_rows: int) -> dict[str, Any]:

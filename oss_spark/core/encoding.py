@@ -1,22 +1,20 @@
 """The user's columns to the one-byte bins that trees split, learned from a profile's sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.binning import MISSING, N_BINS, SearchTable, find_edges
+from oss_spark.core.binning import MISSING, SearchTable, find_edges
 from oss_spark.core.columns import Column, numbers, per_level
 from oss_spark.core.hashing import minority_of
 from oss_spark.core.jit import Array
+from oss_spark.core.levels import LEVELS_PER_FEATURE, LevelCounts, name_levels
 from oss_spark.core.profile import Sample
 
 POOLED = 1  # the bin of every rare or unseen level; named levels follow it
-MAX_LEVELS = N_BINS - 2
-# Rarer levels teach a tree little, and are often card numbers or addresses: no model names them.
-MIN_LEVEL_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +24,19 @@ class Encoding:
     levels: dict[str, list[str]]  # by text column
 
     @classmethod
-    def learn(cls, columns: list[Column], sample: Sample) -> "Encoding":
+    def learn(
+        cls, columns: list[Column], sample: Sample, counted: dict[str, LevelCounts]
+    ) -> "Encoding":
         is_minority = minority_of(sample.keys)
-        edges, levels = [], {}
-        for column in columns:
+        edges, levels, columns = [], {}, list(columns)
+        for place, column in enumerate(columns):
             values = sample.rows.column(column.name)
             if column.kind == "text":
-                levels[column.name] = _common_levels(values, sample.counts)
-                edges.append(np.empty(0))
+                named = levels[column.name] = name_levels(
+                    values, sample.counts, counted[column.name]
+                )
+                columns[place] = replace(column, width=width_of_levels(len(named)))
+                edges += [np.empty(0)] * columns[place].width
                 continue
             by_feature = numbers(column, values).T
             majority, minority = (
@@ -53,27 +56,37 @@ class Encoding:
     def search_table(self) -> SearchTable:
         return SearchTable.of(self.edges)
 
+    @cached_property
+    def _level_arrays(self) -> dict[str, pa.Array]:
+        return {name: pa.array(levels, pa.large_string()) for name, levels in self.levels.items()}
+
     def bin(self, batch: pa.RecordBatch) -> Array:
         """The batch's bins, of shape (features, rows). Columns are matched by name."""
         bins = np.empty((len(self.edges), batch.num_rows), np.uint8)
         for column, span in self.spans:
             values = batch.column(column.name)
             if column.kind == "text":
-                bins[span] = per_level(values, partial(_bin_texts, self.levels[column.name]))
+                bins[span] = per_level(
+                    values, partial(_bin_texts, self._level_arrays[column.name])
+                ).T
             else:
                 self.search_table.bin(numbers(column, values), span, bins[span])
         return bins
 
 
-def _common_levels(values: pa.Array, counts: Array) -> list[str]:
-    table = pa.table({"level": values.cast(pa.large_string()), "rows": counts}).drop_null()
-    totals = table.group_by("level", use_threads=False).aggregate([("rows", "sum")])
-    common = totals.filter(pc.greater_equal(totals["rows_sum"], MIN_LEVEL_ROWS))
-    commonest = common.sort_by([("rows_sum", "descending"), ("level", "ascending")])[:MAX_LEVELS]
-    return sorted(commonest["level"].to_pylist())
+def width_of_levels(n_levels: int) -> int:
+    return max(1, -(-n_levels // LEVELS_PER_FEATURE))
 
 
-def _bin_texts(levels: list[str], texts: pa.Array) -> Array:
-    found = pc.index_in(texts, pa.array(levels, texts.type)).fill_null(-1)
-    bins = np.where(np.asarray(texts.is_valid()), np.asarray(found) + POOLED + 1, MISSING)
-    return bins.astype(np.uint8)
+def level_bins(n_levels: int) -> Array:
+    """(levels, features): each level's bins, then those of an unnamed level, then of null."""
+    bins = np.full((n_levels + 2, width_of_levels(n_levels)), POOLED, np.uint8)
+    features, places = np.divmod(np.arange(n_levels), LEVELS_PER_FEATURE)
+    bins[np.arange(n_levels), features], bins[-1] = POOLED + 1 + places, MISSING
+    return bins
+
+
+def _bin_texts(levels: pa.Array, texts: pa.Array) -> Array:
+    found = np.asarray(pc.index_in(texts, levels).fill_null(-2))
+    bins: Array = level_bins(len(levels))[np.where(np.asarray(texts.is_valid()), found, -1)]
+    return bins

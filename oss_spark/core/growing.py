@@ -58,6 +58,12 @@ def grow_tree(
             n_views += 1
     sources, groups = sources[:n_views], groups[:n_views]
 
+    # Ordered by their own votes, levels gain even from noise, and would crowd out the numbers.
+    handicaps, noise = np.zeros(n_views, np.float32), _noise(packed)
+    for view, source in enumerate(sources):
+        if is_category[candidates[source]]:
+            handicaps[view] = noise * _freedom(fine[source], penalty)
+
     depth = len(features)
     # cells[leaf, view, group] sums that group and all before it.
     cells = np.empty((1 << (depth - 1), n_views, N_GROUPS), np.int64)
@@ -68,7 +74,7 @@ def grow_tree(
     _accumulate(cells[0])
     leaves, grouped = np.zeros(len(rows), np.uint8), _by_view(sample, sources, groups)
     for level in range(depth):
-        view, cut = _best_cut(cells[: 1 << level], penalty, luck[level:])
+        view, cut = _best_cut(cells[: 1 << level], penalty, handicaps, luck[level:])
         features[level] = candidates[sources[view]]
         for bin_ in range(N_BINS):
             sides[level, bin_] = groups[view, bin_] > cut
@@ -112,6 +118,26 @@ def _gather(bins: Array, rows: Array, packed: Array, candidates: Array) -> tuple
 def _mass(cell: int) -> np.float32:
     gradient, curvature = _unpack(cell)
     return abs(gradient) + curvature
+
+
+@kernel
+def _noise(packed: Array) -> float:
+    """What one free vote would gain by chance."""
+    squares = total = 0.0
+    for cell in packed:
+        gradient, curvature = _unpack(cell)
+        squares, total = squares + gradient * gradient, total + curvature
+    return squares / total
+
+
+@kernel
+def _freedom(histogram: Array, penalty: float) -> float:
+    """The levels beyond two, each counted by how far the smoothing lets it move."""
+    total = 0.0
+    for cell in histogram:
+        curvature = _unpack(cell)[1]
+        total += curvature / (curvature + penalty)
+    return max(total - 2, 0.0)
 
 
 @kernel
@@ -203,7 +229,7 @@ def _accumulate(leaf: Array) -> None:
 
 
 @kernel
-def _best_cut(cells: Array, penalty: float, luck: Array) -> tuple[int, int]:
+def _best_cut(cells: Array, penalty: float, handicaps: Array, luck: Array) -> tuple[int, int]:
     """The view and last left group that gain most over all leaves. The first wins a tie."""
     gains = np.zeros(cells[0].size, np.float32)
     ridge = np.float32(penalty)
@@ -221,7 +247,7 @@ def _best_cut(cells: Array, penalty: float, luck: Array) -> tuple[int, int]:
             )
     best, most, unsplit = 0, np.float32(-np.inf), gains[N_GROUPS - 1]
     for i in range(len(gains)):
-        gain = (gains[i] - unsplit) * luck[i]
+        gain = (gains[i] - unsplit - handicaps[i // N_GROUPS]) * luck[i]
         if gain > most:
             best, most = i, gain
     return best // N_GROUPS, best % N_GROUPS

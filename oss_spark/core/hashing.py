@@ -33,7 +33,12 @@ def row_keys(
 def canonical(column: Column, values: pa.Array) -> Array:
     """Any column as float64 of shape (rows, width). A text becomes a hash of itself."""
     if column.kind == "text":
-        return frozen(per_level(values, _text_as_numbers)[:, None], np.float64)
+        return frozen(
+            np.broadcast_to(
+                per_level(values, _text_as_numbers)[:, None], (len(values), column.width)
+            ),
+            np.float64,
+        )
     return numbers(column, values)
 
 

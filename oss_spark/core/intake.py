@@ -12,6 +12,7 @@ from oss_spark.core.columns import Column, choose_features, kind_of, numbers
 from oss_spark.core.hashing import ONE, checksum, positions, row_keys, scramble
 from oss_spark.core.jit import Array
 from oss_spark.core.labels import Classes, unlabelled_note
+from oss_spark.core.levels import LevelCounts
 from oss_spark.core.profile import Profile, Sample
 from oss_spark.errors import InputChanged, InputError, listing, require_columns
 from oss_spark.options import TableOptions
@@ -45,10 +46,13 @@ class Survey:
     profile: Profile
     moments: Profile | None  # a sample of the times, if validation goes by them
     checksum: Array
+    levels: dict[str, LevelCounts]  # by text column
 
     def merge(self, other: "Survey") -> "Survey":
         self.profile.merge(other.profile)
         self.checksum = self.checksum + other.checksum
+        for name, counts in self.levels.items():
+            counts.merge(other.levels[name])
         if self.moments and other.moments:
             self.moments.merge(other.moments)
         return self
@@ -96,6 +100,7 @@ class Intake:
             Profile(self.columns),
             Profile(_MOMENT) if "time_col" in self.roles else None,
             np.zeros(3, np.uint64),
+            {c.name: LevelCounts([]) for c in self.columns if c.kind == "text"},
         )
         for batch in batches:
             if "validation_col" in self.roles:
@@ -103,6 +108,8 @@ class Intake:
             keys = self.keys(batch)
             survey.checksum += checksum(keys)
             survey.profile.add(batch.select(self.names), keys)
+            for name, counts in survey.levels.items():
+                counts.add(batch.column(name))
             if survey.moments:
                 moments = self.moments(batch)
                 timed = scramble(keys ^ scramble(moments.view(np.uint64))) & ~ONE | keys & ONE

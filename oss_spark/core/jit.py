@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from filelock import BaseFileLock, FileLock
 from numba import njit
 from numba.core import event
 from numpy.typing import NDArray
@@ -32,7 +33,8 @@ def kernel(function: Function) -> Function:
         folder.mkdir(parents=True, exist_ok=True)
     except (RuntimeError, OSError):  # no folder can hold the cache
         return cast(Function, declare()(function))
-    compiled.compile = partial(_compile_alone, compiled.compile, folder)
+    lock = FileLock(folder / "compiling.lock", is_singleton=True)
+    compiled.compile = partial(_compile_alone, compiled.compile, lock)
     return cast(Function, compiled)
 
 
@@ -43,17 +45,10 @@ def frozen(values: Array, dtype: type) -> Array:
     return view
 
 
-def _compile_alone(compile_: Callable[[Any], Any], folder: Path, signature: Any) -> Any:
+def _compile_alone(compile_: Callable[[Any], Any], lock: BaseFileLock, signature: Any) -> Any:
     """An executor's workers start together: one compiles, and the others load what it saved."""
-    with _lock(folder), event.install_listener("numba:compile", _Announcer()):
+    with lock, event.install_listener("numba:compile", _Announcer()):
         return compile_(signature)
-
-
-@cache
-def _lock(folder: Path) -> Any:
-    from filelock import FileLock
-
-    return FileLock(folder / "compiling.lock")
 
 
 class _Announcer(event.Listener):

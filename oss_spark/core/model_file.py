@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from oss_spark.core.binning import MAX_EDGES, N_BINS
 from oss_spark.core.calibration import Calibration
 from oss_spark.core.columns import Column
-from oss_spark.core.encoding import MAX_LEVELS, Encoding
+from oss_spark.core.encoding import Encoding, width_of_levels
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.goals import Decision
 from oss_spark.core.labels import Classes
@@ -181,17 +181,19 @@ def _check_bounds(model: Model) -> None:
     """A checksum can be forged, and kernels check no index: so check here what they rely on."""
     encoding, features = model.encoding, model.trees.features
     for column in encoding.columns:
-        widths = {"number": 1, "text": 1, "time": 4, "vector": max(1, int(column.width))}
+        n_levels = len(encoding.levels[column.name]) if column.kind == "text" else 0
+        widths = {
+            "number": 1,
+            "text": width_of_levels(n_levels),
+            "time": 4,
+            "vector": max(1, int(column.width)),
+        }
         _check(isinstance(column.name, str), "a column has no name")
         _check(
             all(isinstance(level, str) for level in encoding.levels.get(column.name, [])),
             "a level is not text",
         )
         _check(column.width == widths[column.kind], "a column has the wrong width")
-        _check(
-            column.kind != "text" or len(encoding.levels[column.name]) <= MAX_LEVELS,
-            "too many levels",
-        )
     _check(
         sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing"
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from oss_spark.core.binning import MISSING
 from oss_spark.core.columns import Column
-from oss_spark.core.encoding import POOLED, Encoding
+from oss_spark.core.encoding import Encoding, level_bins
 from oss_spark.core.jit import Array
 from oss_spark.errors import InputError, require_columns
 
@@ -20,13 +20,11 @@ class RecordBinner:
         self._readers: list[tuple[Column, Callable[[Any], list[int]]]] = []
         for column, span in encoding.spans:
             edges = [feature_edges.tolist() for feature_edges in encoding.edges[span]]
-            levels = {
-                level: POOLED + 1 + i
-                for i, level in enumerate(encoding.levels.get(column.name, []))
-            }
+            levels = encoding.levels.get(column.name, [])
+            *named, pooled, _ = level_bins(len(levels)).tolist()
             readers = {
                 "number": partial(_number, edges[0]),
-                "text": partial(_text, levels),
+                "text": partial(_text, dict(zip(levels, named, strict=True)), pooled),
                 "time": partial(_time, edges),
                 "vector": partial(_vector, edges),
             }
@@ -53,8 +51,8 @@ def _number(edges: list[float], value: Any) -> list[int]:
     return [bisect_right(edges, float(value + 0)) + 1]  # the addition refuses text
 
 
-def _text(levels: dict[str, int], value: Any) -> list[int]:
-    return [levels.get(value + "", POOLED)]  # the addition refuses numbers
+def _text(levels: dict[str, list[int]], pooled: list[int], value: Any) -> list[int]:
+    return levels.get(value + "", pooled)  # the addition refuses numbers
 
 
 def _time(edges: list[list[float]], value: date) -> list[int]:

@@ -13,7 +13,7 @@ from oss_spark.core.jit import Array
 from oss_spark.core.neighbours import Points
 from oss_spark.core.selection import select
 
-_SLAB_VALUES = 2**18
+_SLAB_VALUES = 2**17
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from oss_spark.core.jit import Array
 from oss_spark.errors import InputError, require_columns
 
 UNNAMED = "features"  # an array is one vector column, named as on Spark
-_BATCH_VALUES, _BATCH_ROWS = 2**20, 2**16
+_BATCH_VALUES, _BATCH_ROWS = 2**19, 2**16
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,7 +59,7 @@ class Training:
         sample = survey.profile.sample()
         n_distinct = min(sample.count_distinct_majority(survey.profile.size), classes.n_majority)
         settings = settle(options, classes.n_majority, n_distinct, classes.n_minority)
-        encoding = Encoding.learn(intake.columns, sample)
+        encoding = Encoding.learn(intake.columns, sample, survey.levels)
         bins = encoding.bin(sample.rows)
         shares = bin_shares(bins, minority_of(sample.keys), sample.counts)
         if found := giveaways(encoding, shares):

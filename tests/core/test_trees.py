@@ -55,7 +55,7 @@ def test_the_merge_is_one_sum_of_all_trees():
 def test_each_level_asks_the_best_question(seed, has_categories):
     rng = np.random.default_rng(seed)
     # A category's levels are ordered once for a tree, which is exact only at its root.
-    depth, is_category = (1, np.arange(4) < 3) if has_categories else (4, np.zeros(4, bool))
+    depth, is_category = (1, np.ones(4, bool)) if has_categories else (4, np.zeros(4, bool))
     bins = rng.integers(7, size=(300, 4), dtype=np.uint8)
     gradients, curvatures = rng.normal(size=300), rng.random(300) + 0.5
     tree, rows = Ensemble.blank(1, depth), np.arange(300, dtype=np.uint32)

@@ -326,3 +326,19 @@ def test_many_partitions_cost_neither_quality_nor_trees(table):
     )
     assert better > worse - 0.01
     assert many.summary_["trees"] <= 2 * few.summary_["trees"]
+
+
+def test_thousands_of_levels_are_each_learned():
+    rng = np.random.default_rng(0)
+    shops = rng.integers(2000, size=300_000)
+    y = rng.random(300_000) < np.where(shops % 20 == 0, 0.2, 0.01)
+    model = (
+        Classifier()
+        .fit(pd.DataFrame({"shop": shops.astype(str), "x": rng.random(300_000)}), y)
+        .model_
+    )
+    each = pd.DataFrame({"shop": np.arange(2000).astype(str), "x": 0.5})
+    assert roc_auc_score(np.arange(2000) % 20 == 0, model.probability(each)) > 0.99
+    assert [model.score_record(record) for record in each.to_dict("records")] == pytest.approx(
+        model.probability(each)
+    )
