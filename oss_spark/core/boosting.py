@@ -33,7 +33,7 @@ class Booster:
     """
 
     def __init__(self, rows: Rows, copies: float, settings: Settings) -> None:
-        self.bins, self.by_feature, self.settings = rows.bins, transposed(rows.bins), settings
+        self.rows, self.by_feature, self.settings = rows, transposed(rows.bins), settings
         self.leaves, kind = np.zeros(len(rows), np.uint8), ALGORITHMS.index(settings.algorithm)
         base, n_majority = (
             rows.unit_weights.astype(np.float32),
@@ -65,7 +65,7 @@ class Booster:
                     *self.state, self.total / n_drawn, phases[tree, -1], *drawing
                 )
                 grow_tree(
-                    self.bins, sample, gradients, curvatures, candidates[tree], is_category,
+                    self.rows.bins, self.rows.counts, sample, gradients, curvatures, candidates[tree], is_category,
                     phases[tree], luck[tree * N_GROUPS :], smoothing, features, sides,
                 )  # fmt: skip
                 error = self._vote(features, sides, votes)

@@ -18,6 +18,7 @@ _TOTAL = 2.0**30  # what a sample adds up to once rounded, so that each half fit
 @kernel
 def grow_tree(
     bins: Array,
+    counts: Array,
     rows: Array,
     gradients: Array,
     curvatures: Array,
@@ -31,7 +32,7 @@ def grow_tree(
 ) -> None:
     """Overwrite ``features[level]`` and ``sides[level, bin]`` (1 for right) with the best tree.
 
-    ``bins`` is (rows, features); the tree sees ``rows`` of it and the ``candidates`` features.
+    ``bins`` is (rows, features), with ``counts`` copies of each row. The tree sees ``rows`` of it and the ``candidates`` features.
     ``phases``, in [0, 1) by candidate, shift the cuts between groups. Each cut's gain is
     multiplied by one entry of ``luck``, which has 64 for each candidate and 8 more.
     """
@@ -59,9 +60,10 @@ def grow_tree(
     sources, groups = sources[:n_views], groups[:n_views]
 
     # Ordered by their own votes, levels gain even from noise, and would crowd out the numbers.
-    handicaps, noise = np.zeros(n_views, np.float32), _noise(packed)
+    handicaps, noise = np.zeros(n_views, np.float32), 0.0
     for view, source in enumerate(sources):
         if is_category[candidates[source]]:
+            noise = noise or _noise(packed, counts, rows)
             handicaps[view] = noise * _freedom(fine[source], penalty)
 
     depth = len(features)
@@ -121,12 +123,12 @@ def _mass(cell: int) -> np.float32:
 
 
 @kernel
-def _noise(packed: Array) -> float:
+def _noise(packed: Array, counts: Array, rows: Array) -> float:
     """What one free vote would gain by chance."""
     squares = total = 0.0
-    for cell in packed:
-        gradient, curvature = _unpack(cell)
-        squares, total = squares + gradient * gradient, total + curvature
+    for i, row in enumerate(rows):
+        gradient, curvature = _unpack(packed[i])
+        squares, total = squares + gradient * gradient / max(counts[row], 1.0), total + curvature
     return squares / total
 
 

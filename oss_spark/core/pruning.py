@@ -31,6 +31,7 @@ def merge_votes(
     for features, sides, votes in zip(fixes.features, fixes.sides, fixes.votes, strict=True):
         grow_tree(
             by_row,
+            ones,
             rows,
             residuals,
             ones,

@@ -61,7 +61,7 @@ def test_each_level_asks_the_best_question(seed, has_categories):
     tree, rows = Ensemble.blank(1, depth), np.arange(300, dtype=np.uint32)
     features, sides = tree.features[0], tree.sides[0]
     grow_tree(
-        bins, rows, gradients, curvatures, np.arange(4, dtype=np.int32), is_category,
+        bins, np.full(300, np.inf), rows, gradients, curvatures, np.arange(4, dtype=np.int32), is_category,
         rng.random(5), np.ones(300, np.float32), 0.01, features, sides,
     )  # fmt: skip
     for level in range(depth):
