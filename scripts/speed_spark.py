@@ -44,11 +44,13 @@ def spark(data: Path, names: list[str]) -> Rows:
                 tables = [
                     session.read.parquet(path) for path in _saved(data, name, f"{folder}/{place}")
                 ]
-                rows = list(_on_spark(*tables))
+                rows = list(_on_spark(*tables, most_runs=3 if place else 1))
                 yield from ({"table": name} | row for row in rows if place)
 
 
-def _on_spark(train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: DataFrame) -> Rows:
+def _on_spark(
+    train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: DataFrame, most_runs: int
+) -> Rows:
     assembler = VectorAssembler(
         inputCols=coded.columns[:-1], outputCol="features", handleInvalid="keep"
     )
@@ -57,9 +59,11 @@ def _on_spark(train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: D
         OURS: partial(ml.AdaBoostBalanceClassifier().fit, train),
         "xgboost.spark": partial(SparkXGBClassifier(num_workers=CORES).fit, vectors),
         "GBTClassifier": partial(GBTClassifier().fit, assembler.transform(coded.fillna(0))),
-        "shuffle and hand over": lambda: _drain(train.repartition(4).mapInArrow(_discard, "n int")),
+        "shuffle and hand over": lambda: _drain(
+            train.repartition(4).mapInArrow(lambda batches: (b for b in batches if False), "n int")
+        ),
     }
-    timings = race(ways, budget=12, most_runs=3)
+    timings = race(ways, budget=12, most_runs=most_runs)
     own, peer = timings[OURS].result, timings["xgboost.spark"].result
     for name in list(ways)[1:]:
         rows = assembler.transform(coded_test.fillna(0) if name == "GBTClassifier" else coded_test)
@@ -71,10 +75,12 @@ def _on_spark(train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: D
         OURS: partial(_drain, ours.select("probability")),
         "xgboost.spark": partial(_drain, theirs.select("probability")),
     }
-    yield {"work": "score"} | against_fastest(race(scoring, budget=6, most_runs=3))[1]
+    yield {"work": "score"} | against_fastest(race(scoring, budget=6, most_runs=most_runs))[1]
     by_spark = BinaryClassificationEvaluator(metricName="areaUnderPR").evaluate
     judging = {OURS: partial(judge, ours), "xgboost.spark": partial(by_spark, theirs)}
-    yield {"work": "score and evaluate"} | against_fastest(race(judging, budget=6, most_runs=2))[1]
+    yield {"work": "score and evaluate"} | against_fastest(
+        race(judging, budget=6, most_runs=most_runs)
+    )[1]
 
 
 def commands(data: Path, names: list[str]) -> Rows:
@@ -129,11 +135,6 @@ def _saved(data: Path, name: str, stem: str) -> list[str]:
     for table, path in zip(tables, paths, strict=True):
         pd.DataFrame(table).to_parquet(path, index=False, row_group_size=50_000)
     return paths if texts else paths * 2
-
-
-def _discard(batches: Any) -> Any:
-    for _ in batches:
-        yield from ()
 
 
 def _drain(df: DataFrame) -> None:

@@ -32,7 +32,8 @@ def grow_tree(
 ) -> None:
     """Overwrite ``features[level]`` and ``sides[level, bin]`` (1 for right) with the best tree.
 
-    ``bins`` is (rows, features), with ``counts`` copies of each row. The tree sees ``rows`` of it and the ``candidates`` features.
+    ``bins`` is (rows, features), with ``counts`` copies of each row.
+    The tree sees ``rows`` of it and the ``candidates`` features.
     ``phases``, in [0, 1) by candidate, shift the cuts between groups. Each cut's gain is
     multiplied by one entry of ``luck``, which has 64 for each candidate and 8 more.
     """
