@@ -102,7 +102,7 @@ def main() -> None:
     args, results = parser.parse_args(), []
     with TemporaryDirectory() as folder:
         for n_workers, sizes in [(2, args.millions), (1, args.alone)]:
-            with cluster(Path(folder), n_workers) as running:
+            with cluster(Path(folder), n_workers, is_pinned=True) as running:
                 results += [train(running, Path(folder), size) for size in sizes]
     print_table(pd.DataFrame(results).set_index("million rows"))
 

@@ -29,8 +29,11 @@ def environment(**more: str) -> dict[str, str]:
 
 
 @contextmanager
-def cluster(folder: Path, n_workers: int = 2) -> Iterator[Cluster]:
-    """Each worker has one core and 1 GB, and works in ``folder``."""
+def cluster(folder: Path, n_workers: int = 2, is_pinned: bool = False) -> Iterator[Cluster]:
+    """Each worker has one core and 1 GB, and works in ``folder``.
+
+    Unless it is pinned, a worker's JVM and its Python run on two cores at once.
+    """
     port, page = _free_port(), _free_port()
     url = f"spark://127.0.0.1:{port}"
     with ExitStack() as stack:
@@ -65,6 +68,14 @@ def cluster(folder: Path, n_workers: int = 2) -> Iterator[Cluster]:
             for i in range(n_workers)
         ]
         _wait_for(page, n_workers)
+        for worker, core in zip(
+            workers, sorted(os.sched_getaffinity(0)) if is_pinned else [], strict=False
+        ):
+            subprocess.run(
+                ["taskset", "-acp", str(core), str(worker.pid)],
+                check=True,
+                stdout=subprocess.DEVNULL,
+            )
         yield Cluster(url, workers)
 
 
