@@ -33,6 +33,8 @@ def parse(arguments: Sequence[str]) -> tuple[str, Common]:
     if path := values.pop("config", None):
         names = {f.name for f in declared}
         values = {key: value for key, value in _read_config(path).items() if key in names} | values
+    if command == "train" and values.get("dry_run"):
+        values.setdefault("model", "unused")
     if absent := [
         flag(f) for f in declared if f.metadata.get("required") and not values.get(f.name)
     ]:

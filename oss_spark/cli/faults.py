@@ -13,6 +13,12 @@ OUT_OF_MEMORY = (
 _KNOWN = {
     r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|OutOfMemoryException": OUT_OF_MEMORY,
     r"MemoryError": "Python ran out of memory; use fewer cores (--master 'local[2]') or more memory.",
+    r"\[(CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP).*": (
+        "--where failed on a row ({}); mend the condition."
+    ),
+    r"(indices should be one-based|Index \d+ out of bounds for vector|NumberFormatException).*": (
+        "A LIBSVM line is malformed, or has more features than the model ({}); mend it."
+    ),
     r"No space left on device": "The disk is full; free space, or point SPARK_LOCAL_DIRS elsewhere.",
     r"No FileSystem for scheme \S+|Class \S+FileSystem not found": (
         "Spark cannot reach that kind of path ({}); add its Hadoop connector with --packages."

@@ -142,7 +142,7 @@ class _HadoopPath:
     def open(self, mode: str) -> Any:
         if mode == "wb":
             return _Stream(self._system.create(self._path))
-        return io.BufferedReader(_Stream(self._system.open(self._path)), 2**20)
+        return io.BufferedReader(_Stream(self._system.open(self._path), self.stat().st_size), 2**20)
 
     def read_bytes(self) -> bytes:
         with self.open("rb") as file:
@@ -150,8 +150,18 @@ class _HadoopPath:
 
 
 class _Stream(io.RawIOBase):
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
+    def __init__(self, stream: Any, size: int | None = None) -> None:
+        self._stream, self._size = stream, size
+
+    def seekable(self) -> bool:
+        return self._size is not None
+
+    def tell(self) -> int:
+        return int(self._stream.getPos())
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._stream.seek(offset + (0, self.tell(), self._size or 0)[whence])
+        return self.tell()
 
     def readable(self) -> bool:
         return True

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions as F
+from pyspark.sql.types import LongType
 
 from oss_spark.cli import session
 from oss_spark.cli.declarations import Reading
@@ -107,6 +110,8 @@ class Source:
             raise InputError(
                 f"Spark cannot read {self.name} ({first_line(error)}); check it and --format."
             ) from None
+        if self.format == "parquet":
+            return _with_nanoseconds(frame, self.first_file)
         return read_json(frame, self.options, needs, keeps) if self.format == "json" else frame
 
     def _read_options(self) -> dict[str, str]:
@@ -142,6 +147,21 @@ def as_given(frame: Frame) -> Frame:
 
 def without_secrets(name: str) -> str:
     return re.sub(r"(?<=://)[^/@:]*:[^/@]*@|(?<=[?;])\w+=.*", "", name) if "://" in name else name
+
+
+def _with_nanoseconds(frame: Frame, file: Path) -> Frame:
+    """Spark has read such times as numbers. Its own go down to microseconds."""
+    with file.open("rb") as stream:
+        schema = pq.read_schema(stream)
+    times = {}
+    for field in schema:
+        if pa.types.is_timestamp(field.type) and frame.types.get(field.name) == LongType():
+            nanos = frame[field.name]
+            moment = F.timestamp_micros(
+                ((nanos - F.pmod(nanos, 1000)).cast("decimal(19)") / 1000).cast("long")
+            )
+            times[field.name] = moment if field.type.tz else moment.cast("timestamp_ntz")
+    return frame.adding(times) if times else frame
 
 
 def _format_of(file: Path, encoding: str) -> str:

@@ -23,6 +23,7 @@ _SQL_SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.caseSensitive": "true",  # two columns may differ only in case
     "spark.sql.legacy.javaCharsets": "true",  # or Spark 4 refuses windows-1252
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # or it refuses the times that pandas saves
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
 }
 _DEFAULTS = {

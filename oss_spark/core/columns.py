@@ -52,6 +52,8 @@ def choose_features(
     if features and label in features:
         raise InputError(f"The label {label!r} cannot be a feature; take it out of the features.")
     unwanted = {label, *(exclude or [])}
+    if not features:  # pandas saves a table's index under such a name
+        unwanted |= {name for name in names if name.startswith("__index_level_")}
     chosen = [name for name in dict.fromkeys(features or names) if name not in unwanted]
     if not chosen:
         raise InputError("No feature columns are left; give a table with more than the label.")

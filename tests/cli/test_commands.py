@@ -46,9 +46,7 @@ def test_train_gives_scikit_learns_model_and_a_summary(cli, rows, fitted):
 
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(cli, rows):
-    plan = cli(
-        "train", "rows.parquet", "--label", "fraud", "--model", "m", "--exclude", "age", "--dry-run"
-    )
+    plan = cli("train", "rows.parquet", "--label", "fraud", "--exclude", "age", "--dry-run")
     assert (plan["n_partitions"], plan["task"]["minority_rows"]) == (4, rows["fraud"].sum())
     assert list(plan["features"]) == ["amount", "risk", "channel", "abroad", "at"]
     assert [path.name for path in Path().iterdir()] == ["rows.parquet"]

@@ -185,7 +185,7 @@ def test_partitioned_folders_orc_libsvm_and_tables(cli, spark):
 def test_odd_column_names_work_from_end_to_end(cli, table):
     names = {"amount": "a.b [€]", "age": "`x` y", "risk": "É", "channel": "é", "fraud": "is fraud?"}
     rows = table[:600].rename(columns=names)
-    rows.to_parquet("in.parquet", coerce_timestamps="us")
+    rows.to_parquet("in.parquet")
     cli("train", "in.parquet", "--label", "is fraud?", "--model", "m", "--n-rounds", "5")
     cli("predict", "in.parquet", "--model", "m", "--output", "out")
     assert (pd.read_parquet("out")["probability"] == oss_spark.load("m").probability(rows)).all()
@@ -248,3 +248,30 @@ def test_a_wide_table(cli):
     rows.assign(y=rows["x7"] > 1).to_csv("in.csv", index=False)
     found = cli("train", "in.csv", "--label", "y", "--model", "m", "--n-rounds", "10")
     assert (len(found["importances"]), next(iter(found["importances"]))) == (1200, "x7")
+
+
+def test_parquet_as_pandas_saves_it(cli, table):
+    rows = table[::5].assign(
+        local=table["at"].dt.tz_localize(None) - pd.Timedelta("20000 days 1us")
+    )
+    rows.sample(frac=1, random_state=0).to_parquet("in.parquet")  # with its index, and nanoseconds
+    found = cli("train", "in.parquet", "--label", "fraud", "--model", "m", "--n-rounds", "5")
+    assert (set(found["importances"]), found["notes"]) == (set(rows) - {"fraud"}, [])
+    cli("predict", "in.parquet", "--model", "m", "--output", "out")
+    out = pd.read_parquet("out").sort_values("__index_level_0__")
+    assert (out[["at", "local"]].to_numpy() == rows[["at", "local"]].to_numpy()).all()
+    assert (out["probability"] == oss_spark.load("m").probability(rows)).all()
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (CLEAN.to_parquet()[:-50], "--label y", "cannot be read"),
+        (b"1 2:1\n0 3:1 1:1\n", "--label label", "LIBSVM"),
+        (TEXT.encode(), "--label y --where note>1", "--where"),
+    ],
+    ids=["cut Parquet", "LIBSVM out of order", "a filter that fails on a row"],
+)
+def test_what_spark_trips_over_gets_a_message(cli, content, arguments, message):
+    Path("in").write_bytes(content)
+    assert message in cli.refusal("train", "in", "--model", "m", *arguments.split())

@@ -5,7 +5,7 @@ from samples import payments
 
 
 def test_promotion_backfill_and_rollback(cli, table, saved):
-    payments(3000, seed=1).to_parquet("later.parquet", coerce_timestamps="us")
+    payments(3000, seed=1).to_parquet("later.parquet")
     AdaBoostBalanceClassifier(features=["risk"]).fit(table, table["fraud"]).save("fair")
     AdaBoostBalanceClassifier(features=["age"]).fit(table, table["fraud"]).save("bad")
 

@@ -11,7 +11,7 @@ from oss_spark.cli.publishing import publishing
 
 @pytest.fixture
 def predict(cli, table, saved):
-    table[:60].assign(day=[1, 2, 3] * 20).to_parquet("in.parquet", coerce_timestamps="us")
+    table[:60].assign(day=[1, 2, 3] * 20).to_parquet("in.parquet")
     return "predict", "in.parquet", "--model", saved
 
 
@@ -33,7 +33,7 @@ def test_a_name_with_an_ending_gives_one_file(cli, predict, fitted, table, name,
 
 def test_text_stays_text_in_a_spreadsheet(cli, predict, table):
     cells = ["=1+1", "@SUM(A1)", "+cmd|x", "-2+3", "-2.5", " spaced ", 'a"b\nc']
-    table[:7].assign(**{"=note": cells}).to_parquet("in.parquet", coerce_timestamps="us")
+    table[:7].assign(**{"=note": cells}).to_parquet("in.parquet")
     cli(*predict, "--output", "s.csv")
     assert pd.read_csv("s.csv")["'=note"].tolist() == [f"'{cell}" for cell in cells[:4]] + cells[4:]
 
@@ -119,7 +119,8 @@ def test_everything_works_on_another_file_system(cli, mounted, table, fitted):
             f"{root}/r.html",
             "--overwrite",
         )
-    cli("predict", f"{root}/in.csv", "--model", f"{root}/m", "--output", f"{root}/out/s.csv")
+    table.to_parquet(mounted / "in.parquet")
+    cli("predict", f"{root}/in.parquet", "--model", f"{root}/m", "--output", f"{root}/out/s.csv")
     assert (oss_spark.load(mounted / "m").predict_proba(table) == fitted.predict_proba(table)).all()
     assert pd.read_csv(mounted / "out/s.csv")["probability"].to_numpy() == pytest.approx(
         fitted.predict_proba(table)[:, 1]

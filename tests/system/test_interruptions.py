@@ -68,7 +68,7 @@ def test_train_survives_signals_at_every_step(rows, fitted):
 
 
 def test_predict_is_killed_while_it_writes(rows, saved):
-    pd.concat([rows] * 100).to_parquet("rows.parquet", coerce_timestamps="us")
+    pd.concat([rows] * 100).to_parquet("rows.parquet")
     predict = f"predict rows.parquet --model {saved} --output out --overwrite"
     assert start(f"{predict} --where age=20").wait() == 0
     before = pd.read_parquet("out")
@@ -110,9 +110,7 @@ def test_kernels_run_with_nowhere_to_cache_them(rows, saved, fitted):
 
 
 def test_too_little_memory_gives_advice(rows, saved):
-    rows[:20].assign(blob=[bytes([i]) * 2**25 for i in range(20)]).to_parquet(
-        "rows.parquet", coerce_timestamps="us"
-    )
+    rows[:20].assign(blob=[bytes([i]) * 2**25 for i in range(20)]).to_parquet("rows.parquet")
     job = start(f"predict rows.parquet --model {saved} --output out", SPARK_DRIVER_MEMORY="512m")
     assert "SPARK_DRIVER_MEMORY" in job.communicate()[1].splitlines()[-1]
     assert job.returncode == 2
