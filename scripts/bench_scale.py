@@ -99,10 +99,11 @@ def main() -> None:
         "--millions", type=int, nargs="*", default=[2, 20, 50], help="on two workers"
     )
     parser.add_argument("--alone", type=int, nargs="*", default=[20], help="also on one worker")
+    parser.add_argument("--pinned", action="store_true", help="hold each worker to one core")
     args, results = parser.parse_args(), []
     with TemporaryDirectory() as folder:
         for n_workers, sizes in [(2, args.millions), (1, args.alone)]:
-            with cluster(Path(folder), n_workers, is_pinned=True) as running:
+            with cluster(Path(folder), n_workers, args.pinned) as running:
                 results += [train(running, Path(folder), size) for size in sizes]
     print_table(pd.DataFrame(results).set_index("million rows"))
 
