@@ -35,21 +35,12 @@ def select_rows(
         method, intake, classes, partial(survey, used, n_jobs=n_jobs), options
     )
     rows = np.arange(table.n_rows) if used.is_used is None else np.flatnonzero(used.is_used)
-    keys, values = (
-        np.empty(len(rows), np.uint64),
-        np.empty((len(rows), len(sampling.metric.scales))),
+    keys = np.concatenate(
+        map_on_threads(lambda span: sampling.intake.keys(used.batch(span)), used.spans(), n_jobs)
     )
-
-    def read(span: slice) -> None:
-        batch, place = used.batch(span), slice(*rows.searchsorted([span.start, span.stop]))
-        keys[place], values[place] = sampling.intake.keys(batch), sampling.values(batch)
-
-    map_on_threads(read, used.spans(), n_jobs)
     first, places = find_distinct(keys)
-    counts = np.bincount(places)
-    cloud = Cloud(
-        sampling.metric, keys[first], counts * 1.0, lambda own: values.take(first[own], axis=0)
-    )
+    keys, first, counts = keys[first], rows[first], np.bincount(places).astype(np.float64)
+    cloud = Cloud(sampling.metric, keys, counts, lambda own: sampling.values(used.take(first[own])))
     with single_threaded_blas():
         condensed, is_linked = _judge(cloud, sampling, n_jobs)
     n_staying = np.where(is_linked, 0, condensed)
@@ -67,9 +58,11 @@ def select_rows(
         serials[copies] = np.arange(len(copies)) - places[copies].searchsorted(places[copies])
     stays = serials < n_staying[places]
     if account["removed_at_random"]:
-        drawn = np.flatnonzero(stays & ~minority_of(keys))
+        drawn = np.flatnonzero(stays & ~minority_of(keys)[places])
         stays[
-            drawn[tickets(keys[drawn], serials[drawn]).argsort()[account["majority_after"] :]]
+            drawn[
+                tickets(keys[places[drawn]], serials[drawn]).argsort()[account["majority_after"] :]
+            ]
         ] = False
     return rows[stays], account
 
@@ -82,7 +75,11 @@ def _tiebreaks(others: Table) -> Array:
 
 def _judge(cloud: Cloud, sampling: Sampling, n_jobs: int | None) -> tuple[Array, Array]:
     """Each point's count after CNN, and whether it is then in a Tomek link."""
-    method, options, everyone = sampling.method, sampling.options, np.arange(len(cloud.keys))
+    method, options = sampling.method, sampling.options
+    if not options.block_rows and (options.condense == "batch" or method == "tomek"):
+        return _judge_in_shards(cloud, sampling, n_jobs)
+    everyone = np.arange(len(cloud.keys))
+    parts = [everyone]
     if options.block_rows:
         regions = np.concatenate(
             map_on_threads(
@@ -93,10 +90,6 @@ def _judge(cloud: Cloud, sampling: Sampling, n_jobs: int | None) -> tuple[Array,
         )
         order = order_by_block(regions)
         parts = np.split(order, np.flatnonzero(np.diff(regions[order])) + 1)
-    elif options.condense == "sequential" and method != "tomek":
-        parts = [everyone]
-    else:
-        return _judge_in_shards(cloud, sampling, n_jobs)
     counts, is_linked = np.empty(len(everyone)), np.empty(len(everyone), bool)
 
     def judge(rows: Array) -> None:
@@ -130,4 +123,6 @@ def _judge_in_shards(cloud: Cloud, sampling: Sampling, n_jobs: int | None) -> tu
 
         return reduce(merge, map_on_threads(on_share, shares, n_jobs))
 
-    return counts, np.isin(cloud.keys, find_links(over_majority, minority))
+    is_linked = np.zeros(len(counts), bool)
+    is_linked[cloud.keys.searchsorted(find_links(over_majority, minority))] = True
+    return counts, is_linked

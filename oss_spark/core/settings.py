@@ -57,16 +57,16 @@ class Settings:
 def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority: int) -> Settings:
     """``n_distinct`` is about how many different rows the majority has."""
 
-    def by_size(few: float, many: float) -> float:
+    def by_size(few: float, many: float, size: float = n_minority) -> float:
         """Few positives call for small, careful steps; many can support bold ones."""
-        return float(
-            np.exp(np.interp(np.log(n_minority), np.log([200, 5000]), np.log([few, many])))
-        )
+        return float(np.exp(np.interp(np.log(size), np.log([200, 5000]), np.log([few, many]))))
 
+    # Beside a large majority, small steps gain nothing, and every tree is one more to score.
+    pace = max(n_minority, min(n_distinct / 100, 2000))
     from_data: dict[str, Any] = {
-        "n_rounds": round(by_size(300, 100)),
+        "n_rounds": round(by_size(300, 100, pace)),
         "max_depth": round(by_size(6, 8)),
-        "learning_rate": by_size(0.1, 0.4),
+        "learning_rate": by_size(0.1, 0.4, pace),
         "stops_early": options.n_rounds is None,
         "feature_share": 0.5,
         "sample_rows": round(by_size(1500, 10000)),

@@ -13,7 +13,7 @@ from oss_spark.core.jit import Array
 from oss_spark.errors import InputError, require_columns
 
 UNNAMED = "features"  # an array is one vector column, named as on Spark
-_BATCH_VALUES, _BATCH_ROWS = 2**19, 2**16
+_BATCH_VALUES, _BATCH_ROWS = 2**21, 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +81,14 @@ class Table:
         batch = pa.RecordBatch.from_arrays(arrays, names=list(self.columns))
         return batch if self.is_used is None else batch.filter(self.is_used[span])
 
+    def take(self, rows: Array) -> pa.RecordBatch:
+        """These of all the rows, whether used or not."""
+        parts = (
+            c.take(rows) if isinstance(c, pa.Array | pa.ChunkedArray) else c[rows]
+            for c in self.columns.values()
+        )
+        return pa.RecordBatch.from_arrays(list(map(_to_arrow, parts)), names=list(self.columns))
+
     def column(self, name: str) -> pa.Array:
         return _to_arrow(self.columns[name])
 
@@ -99,6 +107,8 @@ def _is_matrix(values: Any) -> bool:
 
 def _readable(name: str, values: Any) -> Any:
     """A pandas column as a view of its numbers, or else converted once."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return _to_arrow(values) if "view" in str(values.type) else values
     if not hasattr(values, "iloc"):
         return values
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":

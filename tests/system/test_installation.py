@@ -45,7 +45,7 @@ def test_it_works_outside_the_checkout(rows, tmp_path, source):
         run("uv", "build", "--quiet", "--wheel", "--out-dir", tmp_path, ROOT)
     package = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
     run("uv", "venv", "--quiet", "--python", BIN / "python", "venv")
-    run("uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", "venv", package)
+    run("uv", "pip", "install", "--quiet", "--no-compile-bytecode", "--python", "venv", package)
     assert_works(tmp_path / "venv", rows)
     export = subprocess.run(
         ["venv/bin/oss-spark", "export", "--model", "m", "--output", "m.onnx"], capture_output=True
