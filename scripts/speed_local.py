@@ -1,5 +1,6 @@
 """The speed benchmark's parts that run in one process."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -134,14 +135,28 @@ def blocks(data: Path, names: list[str]) -> Rows:
 
 
 def cores(data: Path, names: list[str]) -> Rows:
+    """Beside the ceiling: what two processes that share nothing get from the same two cores."""
     for name in names:
         X, y, *_ = next(folds(*read(data, name)))
-        timings = race(
-            {str(n): partial(ours.AdaBoostBalanceClassifier(n_jobs=n).fit, X, y) for n in (1, 2)},
-            budget=6,
+        one, two = (partial(ours.AdaBoostBalanceClassifier(n_jobs=n).fit, X, y) for n in (1, 2))
+
+        def twice(fit: Any = one) -> None:
+            other = multiprocessing.get_context("fork").Process(target=fit)
+            other.start()
+            fit()
+            other.join()
+
+        one()
+        alone, shared, apart = (
+            t.seconds for t in race({"1": one, "2": two, "1 + 1": twice}).values()
         )
-        one, two = (timing.seconds for timing in timings.values())
-        yield {"table": name, "one core, s": one, "two cores, s": two, "ratio": one / two}
+        yield {
+            "table": name,
+            "one core, s": alone,
+            "two cores, s": shared,
+            "ratio": alone / shared,
+            "ceiling": 2 * alone / apart,
+        }
 
 
 def compilation(data: Path, names: list[str]) -> Rows:
