@@ -59,11 +59,8 @@ def select_rows(
     stays = serials < n_staying[places]
     if account["removed_at_random"]:
         drawn = np.flatnonzero(stays & ~minority_of(keys)[places])
-        stays[
-            drawn[
-                tickets(keys[places[drawn]], serials[drawn]).argsort()[account["majority_after"] :]
-            ]
-        ] = False
+        by_ticket = drawn[tickets(keys[places[drawn]], serials[drawn]).argsort()]
+        stays[by_ticket[account["majority_after"] :]] = False
     return rows[stays], account
 
 
