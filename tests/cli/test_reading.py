@@ -275,3 +275,9 @@ def test_parquet_as_pandas_saves_it(cli, table):
 def test_what_spark_trips_over_gets_a_message(cli, content, arguments, message):
     Path("in").write_bytes(content)
     assert message in cli.refusal("train", "in", "--model", "m", *arguments.split())
+
+
+def test_a_number_may_mean_missing_and_one_padded_number_is_still_a_number(cli):
+    content = "x,n,code,y\n-999,05,007,a\n" + "".join(f"{i}.5,{i},{i:03},b\n" for i in range(200))
+    first = read(content, "--missing", "-999").iloc[0]
+    assert (np.isnan(first["x"]), first["n"], first["code"]) == (True, 5, "007")

@@ -24,7 +24,7 @@ class ColumnCensus:
     fits: Counter[str] = field(default_factory=Counter)
     misfits: dict[str, tuple[str, str]] = field(default_factory=dict)  # by reading: a file, a value
     spellings: Counter[str] = field(default_factory=Counter)  # all of the label's; some of others'
-    has_codes: bool = False
+    n_codes: int = 0
 
     @classmethod
     def of(
@@ -40,7 +40,8 @@ class ColumnCensus:
         tidied = present(texts, missing)
         texts, tidied, counts = (a.filter(tidied.is_valid()) for a in (texts, tidied, counts))
         counts = np.asarray(counts)
-        census = cls(int(counts.sum()), has_codes=_any(tidied, _CODE))
+        is_code = np.asarray(pc.match_substring_regex(tidied, _CODE))
+        census = cls(int(counts.sum()), n_codes=int(counts[is_code].sum()))
         for text, count in zip(tidied[:limit].to_pylist(), counts.tolist(), strict=False):
             census.spellings[text] += count
         for reading, convert in READINGS.items():
@@ -72,7 +73,7 @@ class ColumnCensus:
         )
         return ColumnCensus(
             self.n_values + other.n_values, self.fits + other.fits, other.misfits | self.misfits,
-            spellings, self.has_codes or other.has_codes,
+            spellings, self.n_codes + other.n_codes,
         )  # fmt: skip
 
 

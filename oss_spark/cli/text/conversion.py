@@ -15,6 +15,7 @@ from oss_spark.errors import InputError
 
 _BY_KIND = {"number": (*NUMBERS, "boolean"), "time": TIMES}
 _MANY_STRAYS = 0.05
+_MANY_CODES = 0.01  # one padded value does not make a column of numbers into text
 
 
 @dataclass(frozen=True)
@@ -57,15 +58,7 @@ class Conversion:
             if name == needs.label:  # its values come back as they were typed
                 allowed = list(NUMBERS)
             fits = [reading for reading in fitting[name] if reading in allowed]
-            if (
-                kind == "text"
-                or (kind is None and column.has_codes and fits[:1] != ["point"])
-                or (
-                    kind is None
-                    and column.has_codes
-                    and column.fits["integer"] > column.n_values / 2
-                )
-            ):
+            if kind == "text" or (kind is None and column.n_codes > _MANY_CODES * column.n_values):
                 readings[name] = TEXT
             elif fits:
                 readings[name] = _settled(name, fits, habits, needs.uses(name), column)
@@ -85,7 +78,7 @@ class Conversion:
         plain = {
             name
             for name, reading in readings.items()
-            if reading in NUMBERS and not census.columns[name].has_codes
+            if reading in NUMBERS and not census.columns[name].n_codes
         }
         return cls(readings, missing, needs.label, commonest, plain)
 

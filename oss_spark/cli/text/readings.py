@@ -113,7 +113,8 @@ def as_plain_numbers(values: pa.Array) -> pa.Array | None:
 
 
 def read(values: pa.Array, reading: str, missing: list[str]) -> pa.Array:
-    if reading == "point" and (numbers := as_plain_numbers(values)) is not None:
+    may_be_plain = reading == "point" and set(missing) <= set(MISSING_WORDS)  # not with -999
+    if may_be_plain and (numbers := as_plain_numbers(values)) is not None:
         return numbers
     encoded = values.dictionary_encode()
     distinct = present(encoded.dictionary, missing)
