@@ -272,7 +272,9 @@ def test_parquet_as_pandas_saves_it(cli, table):
     ],
     ids=["cut Parquet", "LIBSVM out of order", "a filter that fails on a row"],
 )
-def test_what_spark_trips_over_gets_a_message(cli, content, arguments, message):
+def test_what_spark_trips_over_gets_a_message(cli, spark, content, arguments, message):
+    if message == "--where" and spark.conf.get("spark.sql.ansi.enabled") == "false":
+        pytest.skip("without ANSI mode, as on Spark 3.5, a bad cast gives null")
     Path("in").write_bytes(content)
     assert message in cli.refusal("train", "in", "--model", "m", *arguments.split())
 
