@@ -59,11 +59,12 @@ def spark() -> "SparkSession":
     from pyspark.sql import SparkSession
 
     command = _commands[-1]
-    command.spark = command.spark or SparkSession.getActiveSession() or _start(command)
-    for key, value in _SQL_SETTINGS.items():
-        command.spark.conf.set(key, value)
-    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-        logging.getLogger(name).disabled = True  # they print errors that we explain ourselves
+    if command.spark is None:
+        command.spark = SparkSession.getActiveSession() or _start(command)
+        for key, value in _SQL_SETTINGS.items():
+            command.spark.conf.set(key, value)
+        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+            logging.getLogger(name).disabled = True  # they print errors that we explain ourselves
     return command.spark
 
 

@@ -73,7 +73,7 @@ def _tiebreaks(others: Table) -> Array:
 def _judge(cloud: Cloud, sampling: Sampling, n_jobs: int | None) -> tuple[Array, Array]:
     """Each point's count after CNN, and whether it is then in a Tomek link."""
     method, options = sampling.method, sampling.options
-    if not options.block_rows and (options.condense == "batch" or method == "tomek"):
+    if sampling.is_judged_in_shards:
         return _judge_in_shards(cloud, sampling, n_jobs)
     everyone = np.arange(len(cloud.keys))
     parts = [everyone]

@@ -75,6 +75,12 @@ class Sampling:
             method, options, classes, intake, metric, cloud.points(majority[:1]), regions, notes
         )
 
+    @property
+    def is_judged_in_shards(self) -> bool:
+        """Whether any split of the majority gives the same verdicts. Blocks and Hart's walk do not."""
+        is_walk = self.options.condense == "sequential" and self.method != "tomek"
+        return not (self.options.block_rows or is_walk)
+
     def values(self, batch: pa.RecordBatch) -> Array:
         return self.metric.values(stacked(batch, self.intake.columns))
 

@@ -53,8 +53,9 @@ def route_rows(binner: Binner, plan: Plan, batches: Batches) -> Batches:
         parts, receipts = zip(*block, strict=True)
         block.clear()
         rows = Rows.stack(parts).distinct()  # so that a much repeated row makes no straggler
+        receipt = np.sum(receipts, axis=0)
         for task in range(plan.n_partitions):
-            yield pack((plan.route(rows, task), np.sum(receipts, axis=0)), task)
+            yield pack((plan.route(rows, task), receipt), task)
 
     block: list[tuple[Rows, Array]] = []
     for batch in batches:

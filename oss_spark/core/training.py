@@ -114,7 +114,8 @@ class Training:
         if (receipt[:-1] != self.checksum).any():
             raise InputChanged
         classes, encoding, plan = self.classes, self.binner.encoding, self.brief.plan
-        n_voters = sum(len(member.trees) > 0 for member in members)
+        voters = [member.trees for member in members if len(member.trees)]
+        settings, n_voters = self.brief.settings, len(voters)
         notes = list(self.notes)
         if n_voters < len(members):
             notes.append(
@@ -125,12 +126,7 @@ class Training:
         trend = as_trees(
             np.sum([member.trend for member in members], axis=0), self.brief.settings.max_depth
         )
-        voters, settings = (
-            [member.trees for member in members if len(member.trees)],
-            self.brief.settings,
-        )
         # Dividing by the number of voters keeps the scale on which the held-out rows were scored.
-        trees = Ensemble.join([*voters, trend], sign / max(n_voters, 1))
         if n_voters > MOST_MEMBERS and settings.preset is None:
             is_category, bins = (
                 self.brief.decoder.metric.is_category,
@@ -138,6 +134,8 @@ class Training:
             )
             pruned = merge_votes(voters, bins, is_category, settings.seed)
             trees = Ensemble.join([pruned, Ensemble.join([trend], 1 / n_voters)], sign)
+        else:
+            trees = Ensemble.join([*voters, trend], sign / max(n_voters, 1))
         margins = Tally.merge([member.held_out for member in members]).scaled(
             1 / plan.times_held_out
         )

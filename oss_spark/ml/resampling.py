@@ -59,8 +59,11 @@ def resampled(
             )
             result = rows.select(source.names, {KIND: rows[_KIND]}).union(unlabelled)
         elif method in OVERSAMPLERS:
-            grow = _synthesised if method == "smote" else _copied
-            new = grow(rows.where(rows[IS_MINORITY]), source, label, sampling, account)
+            minority = rows.where(rows[IS_MINORITY])
+            if method == "smote":
+                new = _synthesised(minority, source, label, sampling, account)
+            else:
+                new = _copied(minority, *divmod(account["added"], classes.n_minority))
             result = rows.select(source.names, {SYNTHETIC: F.lit(False)})
             result = result.union(new.select(source.names, {SYNTHETIC: F.lit(True)}))
         else:
@@ -106,14 +109,13 @@ def _numbered(frame: Frame, label: str, sampling: Sampling) -> Frame:
 
 def _judged(rows: Frame, sampling: Sampling, caches: ExitStack) -> Frame:
     """``rows`` with each one's kind."""
-    options = sampling.options
     points = rows.where(rows[SERIAL] == 0).select(
         [*sampling.intake.names, KEY, COPIES, IS_MINORITY]
     )
-    if options.block_rows or (options.condense == "sequential" and sampling.method != "tomek"):
-        verdicts = _judge_in_blocks(points, sampling)
-    else:
+    if sampling.is_judged_in_shards:
         verdicts = _judge_exactly(points, sampling, caches)
+    else:
+        verdicts = _judge_in_blocks(points, sampling)
     verdicts = caches.enter_context(cached(Frame(verdicts))).named()
     kind = F.when(rows[SERIAL] >= F.col("condensed"), REDUNDANT).when(F.col("linked"), BORDERLINE)
     joined = rows.df.join(verdicts, rows[KEY] == F.col("key"), "left")
@@ -174,10 +176,8 @@ def _lowest(rows: Frame, n_rows: int) -> Column:
     return rows[_TICKET] <= inside[n_rows - sizes[:last].sum() - 1][0]
 
 
-def _copied(
-    minority: Frame, source: Frame, label: str, sampling: Sampling, account: dict[str, Any]
-) -> Frame:
-    each, remainder = divmod(account["added"], sampling.classes.n_minority)
+def _copied(minority: Frame, each: int, remainder: int) -> Frame:
+    """``each`` copies of every row, and one more of ``remainder`` rows."""
     minority = _ticketed(minority)
     n_copies = each + _lowest(minority, remainder).cast("int")
     return minority.adding({COPIES: F.explode(F.array_repeat(F.lit(0), n_copies))})
