@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oss_spark.core.jit import Array, index, kernel
+from oss_spark.core.columns import Entries
+from oss_spark.core.jit import Array, frozen, helper, index, kernel
 
 N_BINS = 256
 MISSING = 0
@@ -33,7 +34,7 @@ def find_edges(majority: Array, minority: Array) -> Array:
     return edges[:n_edges]
 
 
-@kernel
+@helper
 def _pool(first: Array, second: Array) -> tuple[Array, Array]:
     """The distinct values of two sorted arrays, weighted so that each array adds up to 1."""
     values = np.empty(len(first) + len(second))
@@ -54,7 +55,7 @@ def _pool(first: Array, second: Array) -> tuple[Array, Array]:
         j += not from_first
 
 
-@kernel
+@helper
 def _between(low: float, high: float) -> float:
     """A finite, round number in (low, high]: round, so that a model gives away neither value."""
     largest = np.finfo(np.float64).max
@@ -90,19 +91,24 @@ class SearchTable(NamedTuple):
         _lay_out(*table)
         return table
 
-    def bin(self, matrix: Array, features: slice, out: Array) -> None:
-        """Write the bins of ``matrix`` (rows, features) to ``out`` (features, rows)."""
-        _search(
-            matrix,
+    def bin(self, values: Array | Entries, features: slice, out: Array) -> None:
+        """Write the bins of ``values`` (rows, features) to ``out`` (features, rows)."""
+        own = (
             self.edges[features],
             self.axes[features],
             self.starts[features],
             self.n_steps[features],
-            out,
         )
+        if isinstance(values, Entries):
+            zeros = np.empty((len(out), 1), np.uint8)
+            _search(frozen(np.zeros((1, len(out))), np.float64), *own, zeros)
+            out[:] = zeros
+            _search_entries(*values, *own, out)
+        else:
+            _search(values, *own, out)
 
 
-@kernel
+@helper
 def _cell(value: float, centre: float, scale: float) -> int:
     """Never falls as ``value`` rises. Like a float's own bits, it is 32 cells to each doubling."""
     offset = (value - centre) * scale
@@ -163,12 +169,35 @@ def _search(
 
 
 @kernel
+def _search_entries(
+    row_starts: Array, positions: Array, values: Array,
+    edges: Array, axes: Array, starts: Array, n_steps: Array, out: Array,
+) -> None:  # fmt: skip
+    for row in range(out.shape[1]):
+        for entry in range(index(row_starts[row]), index(row_starts[row + 1])):
+            feature, value = index(positions[entry]), values[entry]
+            place = index(starts[feature, index(_cell(value, axes[feature, 0], axes[feature, 1]))])
+            for level in range(n_steps[feature] - 1, -1, -1):
+                step = index(1 << level)
+                place += step * index(edges[feature, place + step] <= value)
+            out[feature, row] = place + index(1) if value == value else index(MISSING)
+
+
+@kernel
 def transposed(bins: Array) -> Array:
     """A contiguous transpose, tile by tile: several times faster than NumPy's on bytes."""
-    out = np.empty((bins.shape[1], bins.shape[0]), np.uint8)
-    for top in range(0, bins.shape[0], 256):
-        for left in range(0, bins.shape[1], 256):
-            for i in range(index(top), index(min(top + 256, bins.shape[0]))):
-                for j in range(index(left), index(min(left + 256, bins.shape[1]))):
-                    out[index(j), index(i)] = bins[index(i), index(j)]
+    height, width = bins.shape
+    out, old = np.empty((width, height), np.uint8), bins.ravel()
+    new, is_tall = out.ravel(), height > width
+    long, short = (height, width) if is_tall else (width, height)
+    for start in range(0, long, 128):
+        size = min(128, long - start)
+        for across in range(short):
+            run, strided = index(across * long + start), index(start * short + across)
+            if is_tall:
+                for i in range(size):
+                    new[run + index(i)] = old[strided + index(i * short)]
+            else:
+                for i in range(size):
+                    new[strided + index(i * short)] = old[run + index(i)]
     return out

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oss_spark.core.distance import Metric
-from oss_spark.core.jit import Array, index, kernel
+from oss_spark.core.jit import Array, helper, index, kernel
 
 SAMPLE_PER_BLOCK = 12  # rows that the cuts are learned from
 
@@ -59,7 +59,7 @@ def _grow(
     return features[:n_nodes], thresholds[:n_nodes], children[:n_nodes]
 
 
-@kernel
+@helper
 def _widest_cut(sample: Array, rows: Array, is_category: Array, scales: Array) -> tuple[int, float]:
     spreads = np.zeros(sample.shape[1])
     for i in range(1, len(rows)):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ Kind = Literal["number", "text", "time", "vector"]
 # A moment's absolute value would put every future row in the last bin, so only its cycles count.
 TIME_PARTS = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
 SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
+_NO_TEXT = pa.nulls(1, pa.large_string())
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ class Column:
         if self.kind == "vector":
             return [f"{self.name}[{position}]" for position in range(self.width)]
         return [self.name] * self.width
+
+
+class Entries(NamedTuple):
+    """The values of sparse vectors, in the order of their positions. All others are 0."""
+
+    starts: Array  # by row, and then the end
+    positions: Array
+    values: Array
 
 
 def category_mask(columns: Sequence[Column]) -> Array:
@@ -121,15 +130,38 @@ def numbers(column: Column, values: pa.Array) -> Array:
     return frozen(matrix, np.float64)
 
 
+def entries(column: Column, values: pa.Array) -> Entries | None:
+    """None unless every row is a sparse vector."""
+    if not pa.types.is_struct(values.type) or values.null_count or not len(values):
+        return None
+    if np.asarray(values.field("type")).any():
+        return None
+    _require_width(column, values)
+    positions = values.field("indices")
+    starts, flat = np.asarray(positions.offsets, np.int64), frozen(positions.flatten(), np.int32)
+    found = Entries(
+        starts - starts[0], flat, frozen(_floats(values.field("values").flatten()), np.float64)
+    )
+    if len(flat) != len(found.values) or flat.view(np.uint32).max(initial=0) >= column.width:
+        raise InputError(f"Column {column.name!r} holds a damaged sparse vector; build it again.")
+    return found
+
+
+def coded(values: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct texts with a null after them, and each row's place in that list."""
+    encoded = values if isinstance(values, pa.DictionaryArray) else values.dictionary_encode()
+    levels, codes = encoded.dictionary, encoded.indices
+    if levels.type != _NO_TEXT.type:
+        levels = levels.cast(_NO_TEXT.type)
+    if codes.null_count:
+        codes = codes.cast(pa.int64()).fill_null(len(levels))
+    return pa.concat_arrays([levels, _NO_TEXT]), codes.to_numpy()
+
+
 def per_level(values: pa.Array, convert: Callable[[pa.Array], Array]) -> Array:
     """``convert`` of each row's text, called once on the distinct texts and null."""
-    encoded = values.dictionary_encode()
-    levels = encoded.dictionary.cast(pa.large_string())
-    converted = convert(pa.concat_arrays([levels, pa.nulls(1, levels.type)]))
-    positions = encoded.indices
-    if positions.null_count:
-        positions = positions.cast(pa.int64()).fill_null(len(levels))
-    return converted.take(positions.to_numpy(), axis=0)
+    levels, codes = coded(values)
+    return convert(levels).take(codes, axis=0)
 
 
 def _is_number(stored: pa.DataType) -> bool:
@@ -138,9 +170,11 @@ def _is_number(stored: pa.DataType) -> bool:
 
 
 def _floats(values: pa.Array) -> Array:
-    if pa.types.is_decimal(values.type):
-        values = values.cast(pa.string())  # Arrow's direct cast does not round to the nearest
-    return np.asarray(values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    if pa.types.is_decimal(values.type):  # Arrow's direct cast does not round to the nearest
+        values = values.cast(pa.string()).cast(pa.float64())
+    elif values.null_count:
+        values = values.cast(pa.float64(), safe=False)
+    return np.asarray(values.to_numpy(zero_copy_only=False), np.float64)
 
 
 def _lengths(vectors: pa.Array) -> Array:
@@ -151,26 +185,31 @@ def _lengths(vectors: pa.Array) -> Array:
     return np.asarray(lengths)
 
 
-def _vectors(column: Column, values: pa.Array) -> Array:
-    if values.null_count:
-        matrix = np.full((len(values), column.width), np.nan)
-        matrix[np.asarray(values.is_valid())] = _vectors(column, values.drop_null())
-        return matrix
-    lengths = _lengths(values)
+def _require_width(column: Column, vectors: pa.Array) -> None:
+    lengths = _lengths(vectors)
     if (lengths != column.width).any():
         raise InputError(
             f"Column {column.name!r} holds {lengths[lengths != column.width][0]} numbers in a row "
             f"where {column.width} are expected; give every row the same features."
         )
+
+
+def _vectors(column: Column, values: pa.Array) -> Array:
+    if values.null_count:
+        matrix = np.full((len(values), column.width), np.nan)
+        matrix[np.asarray(values.is_valid())] = _vectors(column, values.drop_null())
+        return matrix
+    _require_width(column, values)
     if not pa.types.is_struct(values.type):
         return _floats(values.flatten()).reshape(len(values), column.width)
     is_sparse = np.asarray(values.field("type")) == 0
-    entries = values.field("values")
-    if not is_sparse.any():
-        return _floats(entries.flatten()).reshape(len(values), column.width)
+    dense = values.field("values").filter(~is_sparse) if is_sparse.any() else values.field("values")
+    rows = _floats(dense.flatten()).reshape(-1, column.width)
+    if not (sparse := entries(column, values.filter(is_sparse))):
+        return rows
     matrix = np.zeros((len(values), column.width))
-    matrix[~is_sparse] = _floats(entries.filter(~is_sparse).flatten()).reshape(-1, column.width)
-    positions = values.field("indices").filter(is_sparse)
-    rows = np.flatnonzero(is_sparse)[np.asarray(pc.list_parent_indices(positions))]
-    matrix[rows, np.asarray(positions.flatten())] = _floats(entries.filter(is_sparse).flatten())
+    matrix[~is_sparse] = rows
+    matrix[np.flatnonzero(is_sparse).repeat(np.diff(sparse.starts)), sparse.positions] = (
+        sparse.values
+    )
     return matrix

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from oss_spark.core.columns import Column, category_mask
 from oss_spark.core.hashing import canonical, minority_of
-from oss_spark.core.jit import Array, kernel
+from oss_spark.core.jit import Array, helper, kernel
 from oss_spark.core.profile import Sample
 
 _LARGEST = 1e150  # squares of differences stay finite
@@ -84,7 +84,7 @@ def _summarise(by_feature: Array, weights: Array) -> Array:
     return out
 
 
-@kernel
+@helper
 def _weighted_median(values: Array, weights: Array, half: float) -> float:
     """Quickselect, which overwrites its inputs. Rows come in hash order, so any is a fair pivot."""
     n = len(values)

@@ -1,5 +1,6 @@
 """The user's columns to the one-byte bins that trees split, learned from a profile's sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -8,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.binning import MISSING, SearchTable, find_edges
-from oss_spark.core.columns import Column, numbers, per_level
+from oss_spark.core.columns import Column, category_mask, entries, numbers, per_level
 from oss_spark.core.hashing import minority_of
 from oss_spark.core.jit import Array
 from oss_spark.core.levels import LEVELS_PER_FEATURE, LevelCounts, name_levels
+from oss_spark.core.likeness import MANY_LEVELS, scale_levels
 from oss_spark.core.profile import Sample
 
 POOLED = 1  # the bin of every rare or unseen level; named levels follow it
+_UNNAMED = pa.scalar(-2, pa.int32())  # its row of `level_bins`
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +30,7 @@ class Encoding:
     def learn(
         cls, columns: list[Column], sample: Sample, counted: dict[str, LevelCounts]
     ) -> "Encoding":
-        is_minority = minority_of(sample.keys)
+        classes = [np.flatnonzero(minority_of(sample.keys) == c) for c in (False, True)]
         edges, levels, columns = [], {}, list(columns)
         for place, column in enumerate(columns):
             values = sample.rows.column(column.name)
@@ -38,13 +41,27 @@ class Encoding:
                 columns[place] = replace(column, width=width_of_levels(len(named)))
                 edges += [np.empty(0)] * columns[place].width
                 continue
-            by_feature = numbers(column, values).T
-            majority, minority = (
-                np.sort(by_feature.compress(of_class, axis=1))
-                for of_class in (~is_minority, is_minority)
-            )
+            matrix = numbers(column, values)
+            majority, minority = (matrix.take(rows, axis=0).T.copy() for rows in classes)
+            majority.sort()
+            minority.sort()
             edges += map(find_edges, majority, minority)
-        return cls(columns, edges, levels)
+        return cls(columns, edges, levels)._with_like_levels_together(sample.rows)
+
+    def _with_like_levels_together(self, rows: pa.RecordBatch) -> "Encoding":
+        wanted = np.zeros(len(self.edges), bool)
+        for column, span in self.spans:
+            wanted[span] = len(self.levels.get(column.name, [])) >= MANY_LEVELS
+        if not wanted.any():
+            return self
+        positions = scale_levels(self.bin(rows), category_mask(self.columns), wanted)
+        levels = dict(self.levels)
+        for column, span in self.spans:
+            if named := levels.get(column.name):
+                own = positions[span, POOLED + 1 :].ravel()[: len(named)]
+                order = np.lexsort((own, np.arange(len(named)) // LEVELS_PER_FEATURE))
+                levels[column.name] = [named[place] for place in order]
+        return replace(self, levels=levels)
 
     @cached_property
     def spans(self) -> list[tuple[Column, slice]]:
@@ -57,8 +74,11 @@ class Encoding:
         return SearchTable.of(self.edges)
 
     @cached_property
-    def _level_arrays(self) -> dict[str, pa.Array]:
-        return {name: pa.array(levels, pa.large_string()) for name, levels in self.levels.items()}
+    def _text_binners(self) -> dict[str, Callable[[pa.Array], Array]]:
+        return {
+            name: partial(_bin_texts, pa.array(levels, pa.large_string()), level_bins(len(levels)))
+            for name, levels in self.levels.items()
+        }
 
     def bin(self, batch: pa.RecordBatch) -> Array:
         """The batch's bins, of shape (features, rows). Columns are matched by name."""
@@ -66,11 +86,10 @@ class Encoding:
         for column, span in self.spans:
             values = batch.column(column.name)
             if column.kind == "text":
-                bins[span] = per_level(
-                    values, partial(_bin_texts, self._level_arrays[column.name])
-                ).T
+                bins[span] = per_level(values, self._text_binners[column.name]).T
             else:
-                self.search_table.bin(numbers(column, values), span, bins[span])
+                found = entries(column, values) or numbers(column, values)
+                self.search_table.bin(found, span, bins[span])
         return bins
 
 
@@ -86,7 +105,6 @@ def level_bins(n_levels: int) -> Array:
     return bins
 
 
-def _bin_texts(levels: pa.Array, texts: pa.Array) -> Array:
-    found = np.asarray(pc.index_in(texts, levels).fill_null(-2))
-    bins: Array = level_bins(len(levels))[np.where(np.asarray(texts.is_valid()), found, -1)]
-    return bins
+def _bin_texts(levels: pa.Array, bins: Array, texts: pa.Array) -> Array:
+    found = np.asarray(pc.index_in(texts, levels).fill_null(_UNNAMED))
+    return bins[np.where(np.asarray(texts.is_valid()), found, -1)]

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from oss_spark.core.binning import N_BINS
-from oss_spark.core.jit import Array, index, kernel
+from oss_spark.core.jit import Array, helper, index, kernel
 
 _TILE = 2048  # rows whose bins, leaves and sums stay in cache while every tree votes
+_MOST_RUNS = 24  # from this many, it is quicker to look each row's side up
 # Votes add up as whole multiples of this, so a sum is the same in any order.
 _UNIT = 2.0**-20
 
@@ -72,37 +73,41 @@ def find_leaves(bins: Array, features: Array, sides: Array, leaves: Array) -> No
 
 @kernel
 def _find_runs(sides: Array) -> Array:
-    """(first bin, length) where a split's right side is one run around the bins, else length 0.
+    """For each split, how many runs of bins go right; then the first bin and length of each.
 
-    Every split of a number is such a run, whichever way missing values go. It is then one
-    subtraction and one comparison of bytes, which the processor does for many rows at once.
+    A run is one subtraction and one comparison of bytes, which the processor does for many rows
+    at once. Every split of a number is one run around the bins, whichever way missing values go.
     """
-    runs = np.zeros((sides.shape[0], sides.shape[1], 2), np.uint8)
+    runs = np.empty((sides.shape[0], sides.shape[1], 2 * _MOST_RUNS), np.uint8)
+    turns = np.empty(N_BINS + 1, np.uint8)
     for tree in range(sides.shape[0]):
         for level in range(sides.shape[1]):
-            side = sides[tree, level]
-            first = n_starts = length = 0
+            side, own = sides[tree, level], runs[tree, level]
+            n_turns, last = index(0), side[-1]
             for bin_ in range(N_BINS):
-                length += side[bin_]
-                if side[bin_] > side[bin_ - 1]:
-                    first = bin_
-                    n_starts += 1
-            if n_starts == 1:
-                runs[tree, level, 0], runs[tree, level, 1] = first, length
+                turns[n_turns] = bin_
+                n_turns, last = n_turns + (side[bin_] ^ last), side[bin_]
+            turns[n_turns] = turns[0]
+            own[0] = min(np.int64(n_turns) // 2, _MOST_RUNS) if n_turns or not last else _MOST_RUNS
+            for place in range(0, 2 * own[0] if own[0] < _MOST_RUNS else 0, 2):
+                own[place + 2] = turns[place + last]
+                own[place + 3] = turns[place + last + 1] - turns[place + last]
     return runs
 
 
-@kernel
+@helper
 def _route(
     bins: Array, start: int, features: Array, sides: Array, runs: Array, leaves: Array
 ) -> None:
-    leaves[:] = 0
+    for row in range(len(leaves)):
+        leaves[row] = 0
     for level in range(len(features)):
-        column = bins[features[level], start : start + len(leaves)]
-        first, length, bit = runs[level, 0], runs[level, 1], np.uint8(1 << level)
-        if length:
-            for row in range(len(leaves)):
-                leaves[row] |= bit if np.uint8(column[row] - first) < length else np.uint8(0)
+        column, bit = bins[features[level], start:], np.uint8(1 << level)
+        if runs[level, 0] < _MOST_RUNS:
+            for place in range(2, 2 + 2 * runs[level, 0], 2):
+                first, length = runs[level, place], runs[level, place + 1]
+                for row in range(len(leaves)):
+                    leaves[row] |= bit if np.uint8(column[row] - first) < length else np.uint8(0)
         else:
             side = sides[level]
             for row in range(len(leaves)):

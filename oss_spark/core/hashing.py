@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.columns import Column, numbers, per_level
-from oss_spark.core.jit import Array, frozen, kernel
+from oss_spark.core.columns import Column, entries, numbers, per_level
+from oss_spark.core.jit import Array, frozen, helper, kernel
 
 N_CELLS = 1 << 17
 ONE = np.uint64(1)
@@ -24,8 +24,14 @@ def row_keys(
     batch: pa.RecordBatch, columns: Sequence[Column], is_minority: Array, seed: int
 ) -> Array:
     state = np.full(batch.num_rows, seed, np.uint64)
+    first = 0
     for column in columns:
-        _absorb(canonical(column, batch.column(column.name)), state)
+        values = batch.column(column.name)
+        if sparse := entries(column, values):
+            _absorb_entries(*sparse, first, state)
+        else:
+            _absorb(canonical(column, values), first, state)
+        first += column.width
     keys: Array = scramble(state) & ~ONE | is_minority
     return keys
 
@@ -33,11 +39,9 @@ def row_keys(
 def canonical(column: Column, values: pa.Array) -> Array:
     """Any column as float64 of shape (rows, width). A text becomes a hash of itself."""
     if column.kind == "text":
+        hashes = per_level(values, _text_as_numbers)[:, None]
         return frozen(
-            np.broadcast_to(
-                per_level(values, _text_as_numbers)[:, None], (len(values), column.width)
-            ),
-            np.float64,
+            hashes.repeat(column.width, axis=1) if column.width > 1 else hashes, np.float64
         )
     return numbers(column, values)
 
@@ -106,22 +110,39 @@ def scramble(words: Array) -> Array:
     return out
 
 
-@kernel
+@helper
 def _step(state: np.uint64, word: np.uint64) -> np.uint64:
     # Round numbers differ only in their high bits, which a product alone would never move down.
     state = (state ^ word ^ (word >> np.uint64(32))) * _ODD
     return state ^ (state >> np.uint64(29))
 
 
+@helper
+def _mix(state: np.uint64, feature: int, value: float) -> np.uint64:
+    """A zero leaves no trace, so that a sparse row equals its dense twin. All NaN are alike."""
+    word = np.float64(value).view(np.uint64) if value == value else _NULL
+    return _step(state + np.uint64(feature + 1) * _ODD, word) if value != 0 else state
+
+
 @kernel
-def _absorb(matrix: Array, state: Array) -> None:
-    """Mix each row of ``matrix`` into its ``state``, with -0 as 0 and one NaN."""
+def _absorb(matrix: Array, first: int, state: Array) -> None:
+    """Mix each row of ``matrix``, whose features count from ``first``, into its ``state``."""
     for start in range(0, len(state), 128):  # a tile's rows stay in cache and mix independently
         tile, part = matrix[start : start + 128], state[start : start + 128]
         for feature in range(matrix.shape[1]):
             for row in range(len(part)):
-                value = np.float64(tile[row, feature] + 0.0)
-                part[row] = _step(part[row], value.view(np.uint64) if value == value else _NULL)
+                part[row] = _mix(part[row], first + feature, tile[row, feature])
+
+
+@kernel
+def _absorb_entries(
+    starts: Array, positions: Array, values: Array, first: int, state: Array
+) -> None:
+    for row in range(len(state)):
+        own = state[row]
+        for entry in range(starts[row], starts[row + 1]):
+            own = _mix(own, first + positions[entry], values[entry])
+        state[row] = own
 
 
 def _text_as_numbers(texts: pa.Array) -> Array:

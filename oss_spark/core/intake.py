@@ -203,7 +203,6 @@ def _is_id(column: Column, sample: Sample, n_rows: int) -> bool:
     if found[0] != np.rint(found[0]) or (found != np.rint(found)).any() or np.isinf(found).any():
         return False
     # Distinct whole numbers may be amounts or seconds, unless they count the rows or say so.
-    counts_rows = np.ptp(found) < 2 * n_rows
-    return (counts_rows or bool(_ID_NAME.search(column.name))) and len(
-        np.unique(found)
-    ) == sample.counts.sum()
+    span, n_sampled = np.ptp(found) + 1, sample.counts.sum()
+    may_be = span >= n_sampled and (span <= 2 * n_rows or bool(_ID_NAME.search(column.name)))
+    return may_be and len(pc.unique(values)) == n_sampled

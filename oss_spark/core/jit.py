@@ -1,15 +1,19 @@
 """How kernels are compiled, and the array types that they share."""
 
 import logging
+import sys
 from collections.abc import Callable
 from functools import cache, partial
+from inspect import getsource
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numpy as np
 from filelock import BaseFileLock, FileLock
 from numba import njit
 from numba.core import event
+from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -19,20 +23,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # negative, and that guard stops a loop from compiling to vector instructions.
 index = np.uintp
 
+_declare = partial(njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+
+
+def helper(function: Function) -> Function:
+    """A part of a kernel. Python cannot call it, which saves much of the time to compile it."""
+    return cast(Function, _declare(no_cpython_wrapper=True)(function))
+
 
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and release the GIL.
 
-    There is no fastmath, so results do not depend on the processor's vector width. A kernel
-    calls only kernels of its own file, because numba's cache does not notice edits elsewhere.
+    There is no fastmath, so results do not depend on the processor's vector width.
     """
-    declare = partial(njit, nogil=True, error_model="numpy")
+    # numba notices edits to a kernel's own file only, so the others become part of its name.
+    function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
     try:
-        compiled: Any = declare(cache=True)(function)
+        compiled: Any = _declare(cache=True)(function)
         folder = Path(compiled.stats.cache_path)
         folder.mkdir(parents=True, exist_ok=True)
     except (RuntimeError, OSError):  # no folder can hold the cache
-        return cast(Function, declare()(function))
+        return cast(Function, _declare()(function))
     lock = FileLock(folder / "compiling.lock", is_singleton=True)
     compiled.compile = partial(_compile_alone, compiled.compile, lock)
     return cast(Function, compiled)
@@ -43,6 +54,16 @@ def frozen(values: Array, dtype: type) -> Array:
     view: Array = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
+
+
+def _imported_code(module: dict[str, Any]) -> int:
+    """A checksum of the files whose compiled functions a module imports, at any remove."""
+    names = {value.__module__ for value in module.values() if is_jitted(value)}
+    checksum = 0
+    for name in sorted(names - {module["__name__"]}):
+        other = sys.modules[name]
+        checksum = crc32(getsource(other).encode(), checksum ^ _imported_code(vars(other)))
+    return checksum
 
 
 def _compile_alone(compile_: Callable[[Any], Any], lock: BaseFileLock, signature: Any) -> Any:

@@ -7,13 +7,12 @@ All distances here are squared.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from oss_spark.core.distance import Metric
-from oss_spark.core.jit import Array, kernel
+from oss_spark.core.jit import Array, helper, kernel
 
 _QUERY_TILE, _POINT_TILE = 128, 512  # their product stays in cache
 _LEVEL_AXES = 8  # a category's levels share this many axes in the lower bound
@@ -28,6 +27,14 @@ class Points:
     keys: Array  # a point is not its own neighbour
     counts: Array
     blocks: Array  # int64
+    embedded: Array  # float32: see `_embed`
+
+    @classmethod
+    def of(
+        cls, metric: Metric, values: Array, keys: Array, counts: Array, blocks: Array
+    ) -> "Points":
+        embedded = _embed(values, metric.is_category, metric.medians, metric.scales)
+        return cls(metric, values, keys, counts, blocks, embedded)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -42,11 +49,7 @@ class Points:
 
     @property
     def _arrays(self) -> tuple[Array, ...]:
-        return self.values, self.keys, self.counts, self.blocks
-
-    @cached_property
-    def embedded(self) -> Array:
-        return _embed(self.values, self.metric.is_category, self.metric.medians, self.metric.scales)
+        return self.values, self.keys, self.counts, self.blocks, self.embedded
 
 
 class Pairs(NamedTuple):
@@ -92,7 +95,8 @@ def condense_in_order(points: Points, radii: Array) -> Array:
 
 
 def _run(queries: Points, points: Points, best: Array, any_hit: bool) -> tuple[Array, Array, Array]:
-    blocks, query_starts = np.unique(queries.blocks, return_index=True)
+    query_starts = np.flatnonzero(np.diff(queries.blocks, prepend=-1))
+    blocks = queries.blocks[query_starts]
     spans = np.column_stack([
         query_starts,
         queries.blocks.searchsorted(blocks, "right"),
@@ -105,7 +109,7 @@ def _run(queries: Points, points: Points, best: Array, any_hit: bool) -> tuple[A
     )  # fmt: skip
 
 
-@kernel
+@helper
 def _distance(a: Array, b: Array, is_category: Array, scales: Array) -> float:
     total = 0.0
     for feature in range(len(a)):
@@ -229,13 +233,13 @@ def _search(
     return np.array(found_queries), np.array(found_points), np.array(found_distances)
 
 
-@kernel
+@helper
 def _cut(limit: float, norm: float) -> np.float32:
     """What the product must not exceed for a point to be within ``limit``."""
     return np.float32(limit * (1 + 2.0**-20) - norm + 1e-30)
 
 
-@kernel
+@helper
 def _insert(ascending: Array, value: float) -> float:
     """Put ``value`` in place of the largest, and return the new largest."""
     place = len(ascending) - 1

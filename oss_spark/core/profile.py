@@ -83,7 +83,7 @@ class Profile:
         elif any(
             len(part.keys) > self.size // 4 for part in parts
         ):  # from keys alone, with no row copied
-            keys = np.sort(keys)
+            keys = np.sort(keys, kind="stable")
             keys = keys[np.append(True, keys[1:] != keys[:-1])]
         else:
             return

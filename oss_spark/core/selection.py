@@ -39,9 +39,11 @@ def select(majority: Points, minority: Points, method: str, condense: str) -> tu
             counts = condense_in_batch(majority, minority, majority.take(starts))
     if "tomek" in STEPS[method]:
         kept = np.flatnonzero(counts)
-        condensed = replace(majority, counts=counts).take(kept)
-        linked = find_links(lambda function, _: function([condensed]), minority)
-        is_linked = np.isin(majority.keys, linked)
+        # Named by their places, the linked points need no search. The minority's names are higher.
+        places = np.arange(len(majority) + len(minority), dtype=np.uint64)
+        condensed = replace(majority, keys=places[: len(majority)], counts=counts).take(kept)
+        renamed = replace(minority, keys=places[len(majority) :])
+        is_linked[find_links(lambda function, _: function([condensed]), renamed)] = True
     return counts, is_linked
 
 

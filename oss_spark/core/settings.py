@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from oss_spark.core.jit import Array
 from oss_spark.options import TrainOptions
 
 # Where selection was measured to hurt, `auto` leaves it out. On a small table, each majority row
 # near the border is needed. Where rows repeat, one removal takes a whole cell of the table.
 FEWEST_TO_SELECT = 160_000  # distinct majority rows
 MOST_COPIES = 1.1  # of the average one
+# Over many features, or mostly levels, distances are all alike: the search only takes longer.
+MOST_FEATURES, MOST_TEXT = 100, 0.5
 
-FEW_POSITIVES = 1000
+# Only a table that is small in both classes gains from careful trees; others lose much by them.
+SMALL_MINORITY, SMALL_MAJORITY = 1000, 6000
 
 PAPER: dict[str, Any] = {
     "n_partitions": 4,
@@ -23,7 +27,6 @@ PAPER: dict[str, Any] = {
     "selection": "none",
     "goal": "sign",
     "stops_early": False,
-    "feature_share": 1.0,
     "sample_rows": None,
     "is_careful": False,
     "smoothing": 1e-6,
@@ -47,15 +50,17 @@ class Settings:
     seed: int
     goal: str = "f1"
     stops_early: bool
-    feature_share: float  # of the features that each tree may split
-    sample_rows: int | None  # that each tree is grown on; None for all
+    sample_rows: int | None  # that each tree is grown on; None for all rows and all features
     is_careful: bool  # choose splits by least squares with some luck, and shrink leaves to parents
     trend_share: float  # the weight of a straight-line vote beside the trees
     smoothing: float  # added to a leaf's curvature
 
 
-def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority: int) -> Settings:
+def settle(
+    options: TrainOptions, sizes: tuple[int, int], n_distinct: float, is_category: Array
+) -> Settings:
     """``n_distinct`` is about how many different rows the majority has."""
+    n_majority, n_minority = sizes
 
     def by_size(few: float, many: float, size: float = n_minority) -> float:
         """Few positives call for small, careful steps; many can support bold ones."""
@@ -63,15 +68,15 @@ def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority
 
     # Beside a large majority, small steps gain nothing, and every tree is one more to score.
     pace = max(n_minority, min(n_distinct / 100, 2000))
+    is_small = n_minority < SMALL_MINORITY and n_distinct < SMALL_MAJORITY
     from_data: dict[str, Any] = {
         "n_rounds": round(by_size(300, 100, pace)),
         "max_depth": round(by_size(6, 8)),
         "learning_rate": by_size(0.1, 0.4, pace),
         "stops_early": options.n_rounds is None,
-        "feature_share": 0.5,
-        "sample_rows": round(by_size(1500, 10000)),
-        "is_careful": n_minority < FEW_POSITIVES,
-        "trend_share": 0.3 if n_minority < FEW_POSITIVES and options.n_rounds is None else 0.0,
+        "sample_rows": round(by_size(1500 if is_small else 3000, 10000)),
+        "is_careful": is_small,
+        "trend_share": 0.3 if is_small and options.n_rounds is None else 0.0,
         "smoothing": by_size(0.3, 2.0),
     }
     given = {
@@ -81,6 +86,7 @@ def settle(options: TrainOptions, n_majority: int, n_distinct: float, n_minority
     }
     settings = Settings(**from_data | (PAPER if options.preset else {}) | given)
     is_safe = n_distinct >= max(FEWEST_TO_SELECT, n_majority / MOST_COPIES)
+    is_safe &= len(is_category) <= MOST_FEATURES and is_category.mean() <= MOST_TEXT
     return (
         settings if is_safe or settings.selection != "auto" else replace(settings, selection="none")
     )

@@ -1,10 +1,11 @@
 """What each column says about the label, judged on the sample's bins."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from oss_spark.core.binning import N_BINS
-from oss_spark.core.columns import category_mask
-from oss_spark.core.encoding import Encoding
+from oss_spark.core.columns import Column
 from oss_spark.core.ensemble import Ensemble
 from oss_spark.core.jit import Array, kernel
 
@@ -24,15 +25,10 @@ def bin_shares(bins: Array, is_minority: Array, counts: Array) -> Array:
     return shares
 
 
-def giveaways(encoding: Encoding, shares: Array) -> list[str]:
+def giveaways(columns: Sequence[Column], separations: Array) -> list[str]:
     """Columns in which one split nearly separates the classes."""
-    gaps = shares[1] - shares[0]
-    below = gaps[:, 1:].cumsum(axis=1)
-    by_threshold = np.maximum(abs(below), abs(below + gaps[:, :1])).max(axis=1)
-    by_subset = gaps.clip(min=0).sum(axis=1)
-    separation = np.where(category_mask(encoding.columns), by_subset, by_threshold)
-    names = [name for column in encoding.columns for name in column.feature_names]
-    return [names[feature] for feature in np.flatnonzero(separation >= _GIVEAWAY)]
+    names = [name for column in columns for name in column.feature_names]
+    return [names[feature] for feature in np.flatnonzero(separations >= _GIVEAWAY)]
 
 
 def importances(trees: Ensemble, probe: tuple[Array, Array]) -> Array:

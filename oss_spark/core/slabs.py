@@ -51,7 +51,7 @@ class Cloud:
 
     def points(self, rows: Array, blocks: Array | None = None) -> Points:
         blocks = np.zeros(len(rows), np.int64) if blocks is None else blocks
-        return Points(self.metric, self.values(rows), self.keys[rows], self.counts[rows], blocks)
+        return Points.of(self.metric, self.values(rows), self.keys[rows], self.counts[rows], blocks)
 
     @property
     def _slab_rows(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.columns import Column, choose_features, require_kinds
+from oss_spark.core.columns import SPARK_VECTOR_FIELDS, Column, choose_features, require_kinds
 from oss_spark.core.jit import Array
 from oss_spark.errors import InputError, require_columns
 
@@ -57,7 +57,9 @@ class Table:
         if not self.has_names and len(columns) == 1 and columns[0].kind == "vector":
             table = Table({names[0]: self.columns[UNNAMED]}, self.n_rows)
         elif not self.has_names and self.columns[UNNAMED].shape[1] == len(columns):
-            table = Table(dict(zip(names, self.columns[UNNAMED].T, strict=True)), self.n_rows)
+            matrix = self.columns[UNNAMED]
+            dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+            table = Table(dict(zip(names, dense.T, strict=True)), self.n_rows)
         elif names == [UNNAMED] and UNNAMED not in self.columns:
             matrix = np.column_stack([np.asarray(c, np.float64) for c in self.columns.values()])
             table = Table({UNNAMED: matrix}, self.n_rows)
@@ -130,5 +132,15 @@ def _to_arrow(values: Any) -> pa.Array:
         return values.cast(pa.large_string()) if values.type == pa.string_view() else values
     if not _is_matrix(values):
         return pa.array(np.ascontiguousarray(values))
-    dense = values.toarray() if hasattr(values, "toarray") else values
-    return pa.FixedSizeListArray.from_arrays(pa.array(dense.ravel()), dense.shape[1])
+    if not hasattr(values, "tocsr"):
+        return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+    values.sum_duplicates()  # on our own copy of some rows; it sorts them too
+    n_rows, width = values.shape
+    starts = values.indptr.astype(np.int32)
+    fields = [
+        np.zeros(n_rows, np.int8),
+        np.full(n_rows, width, np.int32),
+        pa.ListArray.from_arrays(starts, values.indices.astype(np.int32, copy=False)),
+        pa.ListArray.from_arrays(starts, values.data),
+    ]
+    return pa.StructArray.from_arrays(fields, SPARK_VECTOR_FIELDS)

@@ -19,6 +19,7 @@ from oss_spark.core.settings import Settings
 from oss_spark.core.slabs import Cloud, select_in_blocks
 from oss_spark.core.smote import Parents, interpolate
 from oss_spark.core.trend import MAX_FEATURES, as_trees, fit_trend
+from oss_spark.core.views import Layout
 
 Account = dict[str, int | str]
 
@@ -26,6 +27,7 @@ MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes
 
 _GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
 _WIDEST_MARGIN = 400
+_LOSSES = np.logaddexp(0, np.arange(-30 * _GRID, 30 * _GRID) / _GRID)  # by log-odds of a mistake
 _NEGLIGIBLE = 0.005  # a gain in log loss, for each held-out minority row
 _TEMPER = 0.7  # calibration will undo a member's overconfidence, so stopping forgives some
 
@@ -37,6 +39,7 @@ class Brief:
     settings: Settings
     plan: Plan
     decoder: Decoder
+    layout: Layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,23 +91,20 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
         n_new = account["added_by_oversampling"] = max(round(n_majority - n_minority), 0)
         if settings.oversampling == "smote":
             rows = _add_synthetic(rows, min(n_new, len(rows)), brief, rng)
-    stages = _balanced(rows, settings).grow(brief.decoder.metric.is_category, rng)
+    stages = _balanced(rows, brief).grow(rng)
     bins = transposed(held_out.bins)
     trees, margins = _while_it_helps(stages, held_out, bins, settings)
     margins += as_trees(trend, settings.max_depth).margins(bins)
     if len(held_out) and not brief.plan.late_arc:  # now that the fold is scored, it can teach too
         both = Rows.stack([rows, held_out])
-        trees = _balanced(both.scaled(np.ones(len(both))), settings).revote(trees)
+        trees = _balanced(both.scaled(np.ones(len(both))), brief).revote(trees)
     return Member(trees, _tally(held_out, margins), trend, account)
 
 
-def _balanced(rows: Rows, settings: Settings) -> Booster:
+def _balanced(rows: Rows, brief: Brief) -> Booster:
     majority_weight, minority_weight = rows.by_class(rows.weights)
-    return Booster(
-        rows,
-        1.0 if settings.oversampling == "none" else majority_weight / minority_weight,
-        settings,
-    )
+    copies = 1.0 if brief.settings.oversampling == "none" else majority_weight / minority_weight
+    return Booster(rows, copies, brief.layout, brief.settings)
 
 
 def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
@@ -154,19 +154,24 @@ def _while_it_helps(
     stages: Iterator[Ensemble], held_out: Rows, bins: Array, settings: Settings
 ) -> tuple[Ensemble, Array]:
     """Take trees until the held-out rows have long stopped improving."""
-    margins = np.zeros(len(held_out))
+    margins, is_minority = np.zeros(len(held_out)), held_out.is_minority
     majority_weight, minority_weight = held_out.by_class(held_out.weights)
+    is_judged = settings.stops_early and majority_weight and minority_weight
     taken, losses, negligible = [], [], _NEGLIGIBLE * minority_weight
+    signs = np.where(is_minority, -_GRID, _GRID)
+    slopes = signs * _TEMPER
+    shifts = (
+        signs * np.log(minority_weight / majority_weight if is_judged else 1) + len(_LOSSES) / 2
+    )
     for trees in stages:
         taken.append(trees)
         margins += trees.margins(bins)
-        if settings.stops_early and majority_weight and minority_weight:
-            tally = _tally(held_out, margins)
-            log_odds = tally.scores * _TEMPER + np.log(minority_weight / majority_weight)
-            misfits = np.logaddexp(0, [-log_odds, log_odds]) * [tally.positives, tally.negatives]
-            losses.append(misfits.sum())
+        if is_judged:
+            steps = (margins * slopes + shifts).astype(np.intp)
+            losses.append(float((_LOSSES.take(steps, mode="clip") * held_out.weights).sum()))
             # The merged vote averages away much of what a lone member overfits, so be patient.
-            n_best = int(np.argmax(np.array(losses) <= min(losses) + negligible)) + 1
+            enough = min(losses) + negligible
+            n_best = next(n for n, loss in enumerate(losses, 1) if loss <= enough)
             if len(losses) - n_best >= max(6 if settings.is_careful else 3, n_best / 2):
                 break
     return Ensemble.join(taken), margins

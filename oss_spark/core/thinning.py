@@ -17,6 +17,7 @@ from oss_spark.core.hashing import ONE, cells_of, minority_of, scramble
 from oss_spark.core.jit import Array
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import Settings
+from oss_spark.core.views import Layout
 
 _PILOT: dict[str, Any] = {
     "n_rounds": 20,
@@ -38,14 +39,14 @@ class Thinning:
 
     @classmethod
     def learn(
-        cls, sample: Rows, is_category: Array, share: float, crowded: Array, settings: Settings
+        cls, sample: Rows, layout: Layout, share: float, crowded: Array, settings: Settings
     ) -> "Thinning":
         majority, minority = (np.flatnonzero(sample.is_minority == c) for c in (False, True))
         rows = sample.take(np.append(majority[::2], minority))
         settings = replace(settings, algorithm="logistic", is_careful=False, **_PILOT)
         rng = np.random.default_rng(settings.seed)
         pilot = Ensemble.join(
-            list(Booster(rows, len(majority[::2]) / len(minority), settings).grow(is_category, rng))
+            list(Booster(rows, len(majority[::2]) / len(minority), layout, settings).grow(rng))
         )
         # Rows that the pilot has not seen tell how many will stay.
         needs = _needs(pilot, transposed(sample.bins[majority[1::2]]))

@@ -9,6 +9,7 @@ import numpy as np
 from oss_spark.core.binner import Binner
 from oss_spark.core.binning import transposed
 from oss_spark.core.calibration import Calibration
+from oss_spark.core.columns import category_mask
 from oss_spark.core.decoding import Decoder
 from oss_spark.core.encoding import Encoding
 from oss_spark.core.ensemble import Ensemble
@@ -28,6 +29,7 @@ from oss_spark.core.smote import shortage
 from oss_spark.core.task import Brief, Member
 from oss_spark.core.thinning import Thinning
 from oss_spark.core.trend import as_trees
+from oss_spark.core.views import Layout
 from oss_spark.errors import InputChanged, listing
 from oss_spark.options import TrainOptions
 
@@ -58,11 +60,13 @@ class Training:
         intake, survey, notes = first_pass(intake, classes, scan, options)
         sample = survey.profile.sample()
         n_distinct = min(sample.count_distinct_majority(survey.profile.size), classes.n_majority)
-        settings = settle(options, classes.n_majority, n_distinct, classes.n_minority)
         encoding = Encoding.learn(intake.columns, sample, survey.levels)
+        is_category = category_mask(encoding.columns)
+        settings = settle(options, sizes, n_distinct, is_category)
         bins = encoding.bin(sample.rows)
         shares = bin_shares(bins, minority_of(sample.keys), sample.counts)
-        if found := giveaways(encoding, shares):
+        layout = Layout.of(shares, is_category)
+        if found := giveaways(encoding.columns, layout.separations):
             notes.append(
                 f"One column alone nearly gives the label away: {listing(found)}. "
                 "Exclude it unless it is known before the event."
@@ -81,12 +85,16 @@ class Training:
                 np.ones(len(sample.keys)),
                 np.zeros(len(sample.keys), np.uint16),
             )
-            thinning = Thinning.learn(
-                rows, decoder.metric.is_category, plan.kept_share, plan.crowded, settings
-            )
+            thinning = Thinning.learn(rows, layout, plan.kept_share, plan.crowded, settings)
         binner = Binner(intake, encoding, survey.first_late_moment(), thinning)
         return cls(
-            classes, binner, Brief(settings, plan, decoder), shares, probe, survey.checksum, notes
+            classes,
+            binner,
+            Brief(settings, plan, decoder, layout),
+            shares,
+            probe,
+            survey.checksum,
+            notes,
         )
 
     def outline(self) -> dict[str, Any]:
@@ -128,11 +136,8 @@ class Training:
         )
         # Dividing by the number of voters keeps the scale on which the held-out rows were scored.
         if n_voters > MOST_MEMBERS and settings.preset is None:
-            is_category, bins = (
-                self.brief.decoder.metric.is_category,
-                np.concatenate(self.probe, axis=1),
-            )
-            pruned = merge_votes(voters, bins, is_category, settings.seed)
+            bins = np.concatenate(self.probe, axis=1)
+            pruned = merge_votes(voters, bins, self.brief.layout, settings.seed)
             trees = Ensemble.join([pruned, Ensemble.join([trend], 1 / n_voters)], sign)
         else:
             trees = Ensemble.join([*voters, trend], sign / max(n_voters, 1))

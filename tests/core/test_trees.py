@@ -14,6 +14,8 @@ from oss_spark.core.hashing import find_distinct
 from oss_spark.core.jit import frozen
 from oss_spark.core.rows import Rows
 from oss_spark.core.settings import settle
+from oss_spark.core.signals import bin_shares
+from oss_spark.core.views import Layout
 from oss_spark.options import TrainOptions
 
 
@@ -23,7 +25,12 @@ def random_trees(rng, n_trees, depth, n_features):
     cuts = np.arange(256) > rng.integers(256, size=(n_trees, depth, 1))
     subsets = rng.random(trees.sides.shape) < 0.5
     trees.sides[:] = np.where(rng.random((n_trees, depth, 1)) < 0.5, cuts, subsets)
+    few_runs = (rng.random((n_trees, depth, 32)) < rng.random((n_trees, depth, 1))).repeat(
+        8, axis=2
+    )
+    trees.sides[::3] = few_runs[::3]
     trees.sides[..., 0] = rng.integers(2, size=(n_trees, depth))
+    trees.sides[1:3, 0] = np.arange(n_trees)[1:3, None] % 2  # all right, and all left
     trees.votes[:] = rng.normal(size=trees.votes.shape)
     return trees
 
@@ -50,19 +57,25 @@ def test_the_merge_is_one_sum_of_all_trees():
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
+def layout_of(bins, is_category):
+    classes = np.arange(len(bins)) % 2 == 0
+    return Layout.of(bin_shares(transposed(bins), classes, np.ones(len(bins))), is_category)
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 3, 4, 5, 9])
 @pytest.mark.parametrize("has_categories", [False, True])
-def test_each_level_asks_the_best_question(seed, has_categories):
-    rng = np.random.default_rng(seed)
+def test_each_level_asks_the_best_question(n_features, has_categories):
+    rng, is_category = np.random.default_rng(n_features), np.full(n_features, has_categories)
     # A category's levels are ordered once for a tree, which is exact only at its root.
-    depth, is_category = (1, np.ones(4, bool)) if has_categories else (4, np.zeros(4, bool))
-    bins = rng.integers(7, size=(300, 4), dtype=np.uint8)
-    gradients, curvatures = rng.normal(size=300), rng.random(300) + 0.5
+    depth = 1 if has_categories else 5
+    bins = (rng.random((300, n_features)) * rng.integers(2, 8, n_features)).astype(np.uint8)
+    gradients, curvatures = np.float32([rng.normal(size=300), rng.random(300) + 0.5])
     tree, rows = Ensemble.blank(1, depth), np.arange(300, dtype=np.uint32)
     features, sides = tree.features[0], tree.sides[0]
     grow_tree(
-        bins, np.full(300, np.inf), rows, gradients, curvatures, np.arange(4, dtype=np.int32), is_category,
-        rng.random(5), np.ones(300, np.float32), 0.01, features, sides,
+        layout_of(bins, is_category), transposed(bins), np.full(300, np.inf), rows, gradients, curvatures,
+        0.01, np.arange(n_features, dtype=np.int32), rng.random(9), np.ones(700, np.float32),
+        features, sides, np.empty(depth),
     )  # fmt: skip
     for level in range(depth):
         before, after = (
@@ -75,13 +88,15 @@ def test_each_level_asks_the_best_question(seed, has_categories):
 
 
 def boosted(bins, y, weights, **changes):
-    chosen = replace(
-        settle(TrainOptions(n_rounds=12, max_depth=3, learning_rate=0.5), 500, 500, 50), **changes
+    options, is_category = (
+        TrainOptions(n_rounds=12, max_depth=3, learning_rate=0.5),
+        np.zeros(bins.shape[1], bool),
     )
+    chosen = replace(settle(options, (500, 50), 500, is_category), **changes)
     rows = Rows.of(bins, y.astype(np.uint64), weights, np.zeros(len(y), np.uint16))
-    copies, n_features = weights[y == 0].sum() / weights[y == 1].sum(), bins.shape[1]
-    stages = Booster(rows, copies, chosen).grow(
-        np.zeros(n_features, bool), np.random.default_rng(0)
+    copies = weights[y == 0].sum() / weights[y == 1].sum()
+    stages = Booster(rows, copies, layout_of(bins, is_category), chosen).grow(
+        np.random.default_rng(0)
     )
     return Ensemble.join(list(stages)), chosen
 
@@ -134,3 +149,9 @@ def test_distinct_keys_equal_numpys(n_rows):
     keys = rng.choice(rng.integers(2**64, size=300, dtype=np.uint64), n_rows)
     _, first, places = np.unique(keys, return_index=True, return_inverse=True)
     assert [part.tolist() for part in find_distinct(keys)] == [first.tolist(), places.tolist()]
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (300, 7), (7, 300), (129, 129)])
+def test_a_transpose_equals_numpys(shape):
+    bins = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    assert np.array_equal(transposed(bins), bins.T)

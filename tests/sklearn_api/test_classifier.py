@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
+from sklearn.datasets import make_classification
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -342,3 +343,53 @@ def test_thousands_of_levels_are_each_learned():
     assert [model.score_record(record) for record in each.to_dict("records")] == pytest.approx(
         model.probability(each)
     )
+
+
+def test_sparse_rows_may_be_unsorted_repeated_or_hold_zeros_and_nan():
+    rng = np.random.default_rng(0)
+    values = rng.choice([0.0, -0.0, 1.0, 2.5, -3.0, np.nan], 9000)
+    X = sparse.csr_matrix((values, rng.integers(20, size=9000), np.arange(0, 9001, 6)), (1500, 20))
+    dense, before = X.toarray(), X.indices.copy()
+    y = (dense[:, 3] > 0) | (rng.random(1500) < 0.03)
+    expected = Classifier().fit(dense, y).predict_proba(dense)
+    assert np.array_equal(Classifier().fit(X, y).predict_proba(X), expected)
+    assert np.array_equal(X.indices, before)
+
+
+def ranking(X, y):
+    """Average precision on the second half, having learned from the first."""
+    half = len(y) // 2
+    model = Classifier().fit(X[:half], y[:half])
+    return average_precision_score(y[half:], model.predict_proba(X[half:])[:, 1])
+
+
+def test_levels_that_hide_an_order_rank_nearly_as_well_as_their_numbers():
+    X, y = make_classification(
+        60_000, 8, n_informative=6, n_clusters_per_class=4, weights=[0.97], random_state=0
+    )
+    names = np.random.default_rng(0).permutation(1000).astype(str)
+    texts = pd.DataFrame(names[np.rint(X * 6).astype(int)]).add_prefix("c")
+    assert ranking(texts, y) > 0.85 * ranking(X, y)
+
+
+def test_hundreds_of_useless_columns_do_not_drown_few_positives():
+    X, y = make_classification(
+        40_000,
+        200,
+        n_informative=12,
+        n_clusters_per_class=4,
+        weights=[0.975],
+        flip_y=0,
+        shuffle=False,
+        random_state=0,
+    )
+    order = np.random.default_rng(0).permutation(len(y))
+    assert ranking(X[order], y[order]) > 0.7 * ranking(X[order, :14], y[order])
+
+
+def test_weights_of_any_size_give_finite_scores():
+    X, y = make_classification(3000, 5, weights=[0.9], random_state=0)
+    weights = 10.0 ** np.random.default_rng(0).integers(-35, 30, len(y))
+    for algorithm in ("logistic", "gentle", "discrete"):
+        model = Classifier(algorithm=algorithm, learning_rate=2)
+        assert np.isfinite(model.fit(X, y, weights).predict_proba(X)).all()
