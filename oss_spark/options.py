@@ -71,7 +71,7 @@ class TrainOptions(TableOptions):
         None, "How each task cleans its majority. Default: auto, which is oss where it is safe."
     )
     block_rows: int = option(
-        1024, "Search for neighbours in blocks of about this many rows; 0 searches all.", at_least=0
+        512, "Search for neighbours in blocks of about this many rows; 0 searches all.", at_least=0
     )
     goal: str | None = option(
         None,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -70,9 +71,8 @@ class Table:
 
     def spans(self) -> list[slice]:
         """Equal runs of rows, each small enough to stay in cache."""
-        width = sum(
-            getattr(c, "shape", (1,))[-1] if _is_matrix(c) else 1 for c in self.columns.values()
-        )
+        # A column counts for less: it is not copied, and each batch costs it a few Python calls.
+        width = ceil(sum(c.shape[1] if _is_matrix(c) else 0.25 for c in self.columns.values()))
         n_spans = max(1, -(-self.n_rows // min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))))
         n_spans += n_spans % 2 if n_spans > 1 else 0
         ends = [self.n_rows * span // n_spans for span in range(n_spans + 1)]
@@ -85,10 +85,7 @@ class Table:
 
     def take(self, rows: Array) -> pa.RecordBatch:
         """These of all the rows, whether used or not."""
-        parts = (
-            c.take(rows) if isinstance(c, pa.Array | pa.ChunkedArray) else c[rows]
-            for c in self.columns.values()
-        )
+        parts = (_rows_of(values, rows) for values in self.columns.values())
         return pa.RecordBatch.from_arrays(list(map(_to_arrow, parts)), names=list(self.columns))
 
     def column(self, name: str) -> pa.Array:
@@ -107,6 +104,12 @@ def _is_matrix(values: Any) -> bool:
     return bool(getattr(values, "ndim", 1) == 2)
 
 
+def _rows_of(values: Any, rows: Array) -> Any:
+    if isinstance(values, np.ndarray) and values.flags.c_contiguous:
+        return values.take(rows, axis=0)  # far quicker than an index, but it would copy any other
+    return values.take(rows) if isinstance(values, pa.Array | pa.ChunkedArray) else values[rows]
+
+
 def _readable(name: str, values: Any) -> Any:
     """A pandas column as a view of its numbers, or else converted once."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -114,7 +117,8 @@ def _readable(name: str, values: Any) -> Any:
     if not hasattr(values, "iloc"):
         return values
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
-        return values.to_numpy()
+        view = values.to_numpy()
+        return pa.array(view) if view.flags.contiguous else view
     try:
         return pa.array(values)
     except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:

@@ -38,7 +38,7 @@ class Brief:
 
     settings: Settings
     plan: Plan
-    decoder: Decoder
+    decoder: Decoder | None  # for the steps that need values, not bins
     layout: Layout
 
 
@@ -81,16 +81,17 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
     if not (n_majority and n_minority):
         return Member(Ensemble.blank(0, settings.max_depth), _tally(held_out, None), trend, account)
 
-    if settings.trend_share and len(trend) <= MAX_FEATURES:
-        trend = settings.trend_share * fit_trend(rows, brief.decoder)
-    if settings.selection != "none":
-        rows, removed = _clean(rows, brief)
+    decoder = brief.decoder
+    if decoder and settings.trend_share and len(trend) <= MAX_FEATURES:
+        trend = settings.trend_share * fit_trend(rows, decoder)
+    if decoder and settings.selection != "none":
+        rows, removed = _clean(rows, decoder, settings)
         account |= removed
     if settings.oversampling != "none":
         n_majority, n_minority = rows.by_class(rows.counts)
         n_new = account["added_by_oversampling"] = max(round(n_majority - n_minority), 0)
-        if settings.oversampling == "smote":
-            rows = _add_synthetic(rows, min(n_new, len(rows)), brief, rng)
+        if decoder and settings.oversampling == "smote":
+            rows = _add_synthetic(rows, min(n_new, len(rows)), decoder, settings.block_rows, rng)
     stages = _balanced(rows, brief).grow(rng)
     bins = transposed(held_out.bins)
     trees, margins = _while_it_helps(stages, held_out, bins, settings)
@@ -113,11 +114,10 @@ def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
     )
 
 
-def _clean(rows: Rows, brief: Brief) -> tuple[Rows, Account]:
-    settings = brief.settings
+def _clean(rows: Rows, decoder: Decoder, settings: Settings) -> tuple[Rows, Account]:
     method = "oss" if settings.selection == "auto" else settings.selection
     condensed, is_linked = select_in_blocks(
-        _cloud(rows, brief.decoder), settings.block_rows, method, settings.condense
+        _cloud(rows, decoder), settings.block_rows, method, settings.condense
     )
     linked, remaining = condensed[is_linked].sum(), rows.by_class(condensed)[0]
     if linked == remaining or (settings.selection == "auto" and linked > MOST_LINKED * remaining):
@@ -131,10 +131,11 @@ def _clean(rows: Rows, brief: Brief) -> tuple[Rows, Account]:
     return rows.scaled(np.where(is_linked, 0.0, condensed / rows.counts)), account
 
 
-def _add_synthetic(rows: Rows, n_new: int, brief: Brief, rng: np.random.Generator) -> Rows:
-    cloud, decoder = _cloud(rows, brief.decoder), brief.decoder
-    minority = np.flatnonzero(rows.is_minority)
-    parents = Parents.find(cloud, minority, 4 * brief.settings.block_rows)
+def _add_synthetic(
+    rows: Rows, n_new: int, decoder: Decoder, block_rows: int, rng: np.random.Generator
+) -> Rows:
+    cloud, minority = _cloud(rows, decoder), np.flatnonzero(rows.is_minority)
+    parents = Parents.find(cloud, minority, 8 * block_rows)
     parts = [rows]
     for part in np.array_split(np.arange(n_new), 1 + n_new * rows.bins.shape[1] // 2**18):
         bases, partners, gaps = parents.recipe(part, n_new, rng)

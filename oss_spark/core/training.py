@@ -74,7 +74,9 @@ class Training:
         if settings.oversampling == "smote":
             notes += shortage(classes.n_minority)
         plan = Plan.make(sizes, n_distinct, len(bins), survey.profile.cells, intake.roles, settings)
-        decoder = Decoder.learn(encoding, bins, sample, sizes, settings.scale)
+        decoder = None
+        if settings.selection != "none" or settings.oversampling == "smote" or settings.trend_share:
+            decoder = Decoder.learn(encoding, bins, sample, sizes, settings.scale)
         majority, minority = (np.flatnonzero(minority_of(sample.keys) == c) for c in (False, True))
         probe = bins.take(majority, axis=1), bins.take(minority, axis=1)
         thinning = None
