@@ -76,6 +76,10 @@ class Sampling:
         )
 
     @property
+    def n_rows(self) -> int:
+        return self.classes.n_majority + self.classes.n_minority
+
+    @property
     def is_judged_in_shards(self) -> bool:
         """Whether any split of the majority gives the same verdicts. Blocks and Hart's walk do not."""
         is_walk = self.options.condense == "sequential" and self.method != "tomek"

@@ -6,7 +6,7 @@ passes only between the processes of one job, and is never saved.
 
 import pickle
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -34,6 +34,24 @@ def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
     for batch in batches:
         for id_, item in zip(*batch.columns, strict=True):
             yield id_.as_py(), pickle.loads(item.as_buffer())
+
+
+def unbundle(
+    bundles: list[list[str]], names: Sequence[str], arrays: Sequence[pa.Array]
+) -> pa.RecordBatch:
+    """The columns ``names``, from arrays that hold one column each, or a list of several in a row."""
+    columns = {}
+    for bundle, array in zip(bundles, arrays, strict=True):
+        if len(bundle) == 1:
+            columns[bundle[0]] = array
+            continue
+        flat = array.flatten()
+        values = np.frombuffer(flat.buffers()[1] or b"", flat.type.to_pandas_dtype())[flat.offset :]
+        by_column = values[: len(flat)].reshape(-1, len(bundle)).T
+        is_null = np.asarray(flat.is_null()).reshape(-1, len(bundle)).T if flat.null_count else None
+        whole = pa.array(by_column.ravel(), mask=None if is_null is None else is_null.ravel())
+        columns |= {name: whole.slice(i * len(array), len(array)) for i, name in enumerate(bundle)}
+    return pa.RecordBatch.from_arrays([columns[name] for name in names], list(names))
 
 
 def summarise_partition(function: Callable[[Batches], object], batches: Batches) -> Batches:

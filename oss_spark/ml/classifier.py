@@ -20,7 +20,7 @@ from oss_spark.core.model import Model as Trained
 from oss_spark.ml.frames import Frame
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import ModelReader, ModelWriter, ParamsWriter
-from oss_spark.ml.scoring import prediction, probability, require_free
+from oss_spark.ml.scoring import SCORE, prediction, require_free, scored
 from oss_spark.ml.training import train
 from oss_spark.options import TrainOptions
 
@@ -101,7 +101,8 @@ class AdaBoostBalanceModel(
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         trained, frame = self.trained, Frame(dataset)
-        positive, order = F.col("score"), 1 if trained.classes.positive_index else -1
+        with_score = scored(trained, self._inputs(frame))
+        positive, order = with_score[SCORE], 1 if trained.classes.positive_index else -1
         log_odds = F.log(positive / (1 - positive))
         predicted = prediction(trained, positive)
         is_number = not isinstance(trained.classes.outcomes[0], bool | str)
@@ -112,8 +113,7 @@ class AdaBoostBalanceModel(
         }
         outputs.pop("", None)
         require_free(outputs, frame.names, "set predictionCol, probabilityCol or rawPredictionCol")
-        scored = frame.df.withColumn("score", probability(trained, self._inputs(frame)))
-        return scored.select(*frame.df.columns, *outputs.values()).toDF(*frame.names, *outputs)
+        return Frame(with_score.df, [*frame.names, SCORE]).select(frame.names, outputs).named()
 
     def _inputs(self, frame: Frame) -> Frame:
         """``frame``, with ``featuresCol`` standing in for the one vector that the model knows."""

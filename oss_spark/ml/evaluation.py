@@ -77,8 +77,8 @@ def tally_scores(
             found = scores.orderBy(F.xxhash64("score")).limit(MAX_CUTS).collect()
             cuts = np.unique([*(row.score for row in found), *_GRID, threshold or 0.0])
             frame = Frame(rows.where("weight > 0"))
-            cell = frame.apply(partial(cells_between, cuts), ["score"], "long")
-            cells: Any = frame.adding({"cell": cell}).named().groupBy("segment", "cell", "positive").agg(
+            frame = frame.computing("cell", partial(cells_between, cuts), ["score"], "long")
+            cells: Any = frame.named().groupBy("segment", "cell", "positive").agg(
                 F.count("*").alias("rows"),
                 F.sum("weight").alias("weight"),
                 F.sum(F.col("weight") ** 2).alias("squares"),

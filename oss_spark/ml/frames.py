@@ -2,9 +2,10 @@
 
 import pickle
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 from uuid import uuid4
 from weakref import WeakSet
@@ -16,40 +17,57 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
-from pyspark.sql.types import DataType, TimestampType
+from pyspark.sql.types import DataType, DoubleType, FloatType, IntegralType, TimestampType
 
 from oss_spark import __version__
-from oss_spark.core.shipping import PACKED, Batches, merge_partition, summarise_partition
+from oss_spark.core.shipping import PACKED, Batches, merge_partition, summarise_partition, unbundle
 from oss_spark.errors import InputError, raised_remotely
 
 T = TypeVar("T")
 
 OLDEST_SPARK, NEWEST_MAJOR = (3, 5), 4
 _MERGE_WIDTH = 64
+_BUNDLED, _FEWEST_BUNDLED = (IntegralType, FloatType, DoubleType), 4
 _ready_sessions: WeakSet[SparkSession] = WeakSet()
 
 
 class Frame:
     """A DataFrame whose columns are reached by exact name, whatever characters or case they have."""
 
+    is_cached = False
+
     def __init__(self, df: DataFrame, names: Sequence[str] | None = None) -> None:
         self.names = list(df.columns if names is None else names)
-        self.df = df.toDF(*(f"c{position}" for position in range(len(self.names))))
-        self.types: dict[str, DataType] = {
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        own = [f"c{position}" for position in range(len(self.names))]
+        self.df = df if df.columns == own else df.toDF(*own)
+
+    @cached_property
+    def types(self) -> dict[str, DataType]:
+        return {
             name: field.dataType for name, field in zip(self.names, self.df.schema, strict=True)
         }
-        self._positions = {name: position for position, name in enumerate(self.names)}
 
     def __getitem__(self, name: str) -> Column:
-        return F.col(f"c{self._positions[name]}")
+        return F.col(self._own(name))
+
+    def _own(self, name: str) -> str:
+        return f"c{self._positions[name]}"
 
     def where(self, condition: Column) -> "Frame":
         return Frame(self.df.where(condition), self.names)
 
     def select(self, names: Iterable[str], added: Mapping[str, Column] | None = None) -> "Frame":
         """These columns, followed or replaced by ``added``."""
-        columns = {name: self[name] for name in names} | dict(added or {})
-        return Frame(self.df.select(*columns.values()), list(columns))
+        added = added or {}
+        chosen = list(dict.fromkeys([*names, *added]))
+        new = {f"n{i}": added[name] for i, name in enumerate(chosen) if name in added}
+        # As text, a column costs one call to the JVM; as a Column, a dozen.
+        picks = (
+            f"{f'n{i}' if name in added else self._own(name)} as c{i}"
+            for i, name in enumerate(chosen)
+        )
+        return Frame((self.df.withColumns(new) if new else self.df).selectExpr(*picks), chosen)
 
     def adding(self, columns: Mapping[str, Column]) -> "Frame":
         return self.select(self.names, columns)
@@ -64,12 +82,12 @@ class Frame:
         self, function: Callable[[Batches], Iterable[pa.RecordBatch]], schema: Any
     ) -> DataFrame:
         """``function`` gets each partition's batches, with the columns under their own names."""
-        names = self.names
+        names, bundles = self.names, self._bundles(self.names)
 
         def run(batches: Any) -> Any:
-            return function(batch.rename_columns(names) for batch in batches)
+            return function(unbundle(bundles, names, batch.columns) for batch in batches)
 
-        return self.df.mapInArrow(run, schema)
+        return self.df.selectExpr(*map(self._as_one, bundles)).mapInArrow(run, schema)
 
     def gather(
         self, function: Callable[[Batches], T], merge: Callable[[T, T], T], n_rows: int = 0
@@ -80,40 +98,75 @@ class Frame:
             results = Frame(results.repartition(width)).map(partial(merge_partition, merge), PACKED)
         return reduce(merge, collect(results))
 
-    def apply(
-        self, function: Callable[[pa.RecordBatch], Any], names: Sequence[str], result: str
-    ) -> Column:
-        """A column computed from these columns alone: the others never leave the JVM."""
+    def computing(
+        self, name: str, function: Callable[[pa.RecordBatch], Any], names: Sequence[str], type_: str
+    ) -> "Frame":
+        """With a column computed from ``names`` alone: the others never leave the JVM."""
+        has_arrow_udf = hasattr(F, "arrow_udf")  # Spark 4.1 and later: no detour through pandas
+        bundles = self._bundles(names) if has_arrow_udf else [[own] for own in names]
         # As numbers, timestamps are safe from pandas, which would move them to local time.
-        moments = [name for name in names if isinstance(self.types[name], TimestampType)]
-        inputs = [F.unix_seconds(self[name]) if name in moments else self[name] for name in names]
+        is_moment = [isinstance(self.types[bundle[0]], TimestampType) for bundle in bundles]
+        inputs = []
+        arrays: dict[str, Column] = {}
+        for bundle, moment in zip(bundles, is_moment, strict=True):
+            if len(bundle) > 1:
+                arrays[f"\x1fbundle {len(arrays)}"] = F.expr(self._as_one(bundle))
+                inputs.append(F.col(f"c{len(self.names) + len(arrays) - 1}"))
+            elif isinstance(self.types[bundle[0]], VectorUDT) and not has_arrow_udf:
+                inputs.append(vector_to_array(self[bundle[0]]))
+            else:
+                inputs.append(F.unix_seconds(self[bundle[0]]) if moment else self[bundle[0]])
 
-        def on_arrow(*arrays: pa.Array) -> pa.Array:
-            columns = {
-                name: array.cast(pa.int64()).cast(pa.timestamp("s")) if name in moments else array
-                for name, array in zip(names, arrays, strict=True)
-            }
-            return pa.array(function(pa.record_batch(columns)))
+        def on_arrow(*given: pa.Array) -> pa.Array:
+            columns = [
+                array.cast(pa.int64()).cast(pa.timestamp("s")) if moment else array
+                for array, moment in zip(given, is_moment, strict=False)
+            ]
+            return pa.array(function(unbundle(bundles, names, columns)))
 
         def on_pandas(*columns: pd.Series) -> pd.Series:
             return on_arrow(*map(pa.array, columns)).to_pandas()
 
-        if hasattr(F, "arrow_udf"):  # Spark 4.1 and later: no detour through pandas
-            return F.arrow_udf(on_arrow, result)(*inputs)
-        is_vector = [isinstance(self.types[name], VectorUDT) for name in names]
-        inputs = [
-            vector_to_array(c) if vector else c for c, vector in zip(inputs, is_vector, strict=True)
+        if hasattr(F, "arrow_udf"):
+            udf = F.arrow_udf(on_arrow, type_)
+        else:
+            udf = pandas_udf(on_pandas, type_)  # type: ignore[call-overload]
+        # An array that is named twice is still sent once, but Spark then builds it in the scan's
+        # own generated code, and does not queue the columns that it was made from.
+        again = [column for column, bundle in zip(inputs, bundles, strict=True) if len(bundle) > 1]
+        return (self.adding(arrays) if arrays else self).select(
+            self.names, {name: udf(*inputs, *again)}
+        )
+
+    def _bundles(self, names: Sequence[str]) -> list[list[str]]:
+        """Spark writes numbers of one type to Arrow several times faster as one array."""
+        by_type = defaultdict(list)
+        for name in names:
+            stored = self.types[name]
+            by_type[stored.typeName() if isinstance(stored, _BUNDLED) else (name,)].append(name)
+        return [
+            bundle
+            for alike in by_type.values()
+            for bundle in ([alike] if len(alike) >= _FEWEST_BUNDLED else [[name] for name in alike])
         ]
-        return pandas_udf(on_pandas, result)(*inputs)  # type: ignore[call-overload]
+
+    def _as_one(self, bundle: list[str]) -> str:
+        listed = ", ".join(map(self._own, bundle))
+        return f"array({listed}) as {self._own(bundle[0])}" if len(bundle) > 1 else listed
 
 
 @contextmanager
 def cached(frame: Frame) -> Iterator[Frame]:
     """Rows that are read several times, fixed for the length of the block."""
+    if frame.is_cached:
+        yield frame
+        return
     # The extra column makes a plan of our own, so that we never free the user's cache.
     ours = frame.df.withColumn("cached", F.lit(uuid4().int % 2**31)).persist()
     try:
-        yield Frame(ours.drop("cached"), frame.names)
+        fixed = Frame(ours.drop("cached"), frame.names)
+        fixed.is_cached = True
+        yield fixed
     finally:
         ours.unpersist()
 

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 KIND, SYNTHETIC = "kind", "synthetic"
 SAFE, REDUNDANT, BORDERLINE = "safe", "redundant", "borderline or noisy"
 SEQUENTIAL_BLOCK_ROWS = 50_000  # Hart's walk cannot be shared among tasks, so Spark needs blocks
+_FEWEST_PARTITIONS, _PARTITION_VALUES = 2, 2**23
 _KIND, _TICKET = "\x1fkind", "\x1fticket"
 
 
@@ -63,14 +64,18 @@ def resampled(
             if method == "smote":
                 new = _synthesised(minority, source, label, sampling, account)
             else:
-                new = _copied(minority, *divmod(account["added"], classes.n_minority))
+                new = _copied(minority, classes.n_minority, account["added"])
             result = rows.select(source.names, {SYNTHETIC: F.lit(False)})
             result = result.union(new.select(source.names, {SYNTHETIC: F.lit(True)}))
         else:
             result = rows.where(rows[_KIND] == SAFE) if method in SELECTIONS else rows
             if account["removed_at_random"]:
                 result = _ticketed(result)
-                wins = _lowest(result.where(~result[IS_MINORITY]), account["majority_after"])
+                wins = _lowest(
+                    result.where(~result[IS_MINORITY]),
+                    account["majority_after"],
+                    classes.n_majority,
+                )
                 result = result.where(result[IS_MINORITY] | wins)
             result = result.select(source.names)
         yield result, account
@@ -92,10 +97,17 @@ def _numbered(frame: Frame, label: str, sampling: Sampling) -> Frame:
     """The labelled rows, each with its key, the number of its copies, and its place among them."""
     frame, features = frame.where(frame[IS_MINORITY].isNotNull()), sampling.intake.names
     others = [name for name in frame.names if name not in [*features, label, IS_MINORITY]]
-    added = {KEY: frame.apply(partial(remote.keys_of, sampling), [*features, IS_MINORITY], "long")}
+    frame = frame.computing(
+        KEY, partial(remote.keys_of, sampling), [*features, IS_MINORITY], "long"
+    )
     if names := hashable(empty_batch(frame, others).schema):
-        added[SERIAL] = frame.apply(tiebreaks, names, "long")
-    frame = frame.adding({SERIAL: F.lit(0)} | added)
+        frame = frame.computing(SERIAL, tiebreaks, names, "long")
+    else:
+        frame = frame.adding({SERIAL: F.lit(0)})
+    # Left to Spark, a cached shuffle has 200 partitions, and each costs a Python task in each pass.
+    n_values = sampling.n_rows * (len(others) + len(sampling.metric.scales))
+    n_partitions = _FEWEST_PARTITIONS + n_values // _PARTITION_VALUES
+    frame = Frame(frame.df.repartition(n_partitions, frame[KEY]), frame.names)
     copies = Window.partitionBy(frame[KEY])
     # Where the core's hash sees no difference, the text of the remaining columns decides.
     order = copies.orderBy(
@@ -123,8 +135,9 @@ def _judged(rows: Frame, sampling: Sampling, caches: ExitStack) -> Frame:
 
 
 def _judge_in_blocks(points: Frame, sampling: Sampling) -> DataFrame:
-    region = points.apply(partial(remote.regions_of, sampling), sampling.intake.names, "long")
-    points = points.adding({REGION: region})
+    points = points.computing(
+        REGION, partial(remote.regions_of, sampling), sampling.intake.names, "long"
+    )
     grouped = points.df.repartition(2 * len(sampling.regions.children), points[REGION])
     block_rows = sampling.options.block_rows or SEQUENTIAL_BLOCK_ROWS
     judge = partial(remote.judge_regions, sampling, block_rows)
@@ -138,10 +151,10 @@ def _judge_exactly(points: Frame, sampling: Sampling, caches: ExitStack) -> Data
     minority = remote.points_of(sampling, _collected(points.where(points[IS_MINORITY])))
     majority, linked = points.where(~points[IS_MINORITY]), np.empty(0, np.uint64)
     if "cnn" in STEPS[sampling.method]:
-        counts = majority.apply(
-            partial(remote.condensed_counts, sampling, minority), majority.names, "long"
+        condense = partial(remote.condensed_counts, sampling, minority)
+        majority = caches.enter_context(
+            cached(majority.computing(COPIES, condense, majority.names, "long"))
         )
-        majority = caches.enter_context(cached(majority.adding({COPIES: counts})))
 
     def over_majority(function: Callable[[Any], Any], merge: Callable[[Any, Any], Any]) -> Any:
         on_partition = partial(remote.on_points, sampling, function)
@@ -151,10 +164,8 @@ def _judge_exactly(points: Frame, sampling: Sampling, caches: ExitStack) -> Data
 
     if "tomek" in STEPS[sampling.method]:
         linked = find_links(over_majority, minority)
-    is_linked = majority.apply(partial(remote.is_among, linked), [KEY], "boolean")
-    return majority.df.select(majority[KEY], majority[COPIES], is_linked).toDF(
-        "key", "condensed", "linked"
-    )
+    majority = majority.computing("\x1flinked", partial(remote.is_among, linked), [KEY], "boolean")
+    return majority.select([KEY, COPIES, "\x1flinked"]).df.toDF("key", "condensed", "linked")
 
 
 def _collected(minority: Frame) -> pa.RecordBatch:
@@ -162,24 +173,24 @@ def _collected(minority: Frame) -> pa.RecordBatch:
 
 
 def _ticketed(rows: Frame) -> Frame:
-    return rows.adding({_TICKET: rows.apply(remote.tickets_of, [KEY, SERIAL], "long")})
+    return rows.computing(_TICKET, remote.tickets_of, [KEY, SERIAL], "long")
 
 
-def _lowest(rows: Frame, n_rows: int) -> Column:
+def _lowest(rows: Frame, n_rows: int, n_all: int) -> Column:
     """Whether a ticket is among the ``n_rows`` lowest of ``rows``, found without sorting them."""
     if not n_rows:
         return F.lit(False)
-    bucket = F.shiftright(rows[_TICKET], 47)
+    bucket = F.shiftright(rows[_TICKET], 63 - n_all.bit_length() // 2)  # as many as each has rows
     buckets, sizes = np.array(sorted(rows.df.groupBy(bucket).count().collect())).T
     last = sizes.cumsum().searchsorted(n_rows)
     inside = sorted(rows.df.where(bucket == int(buckets[last])).select(rows[_TICKET]).collect())
     return rows[_TICKET] <= inside[n_rows - sizes[:last].sum() - 1][0]
 
 
-def _copied(minority: Frame, each: int, remainder: int) -> Frame:
-    """``each`` copies of every row, and one more of ``remainder`` rows."""
-    minority = _ticketed(minority)
-    n_copies = each + _lowest(minority, remainder).cast("int")
+def _copied(minority: Frame, n_rows: int, n_new: int) -> Frame:
+    """As many copies of every row, and one more of some."""
+    minority, (each, remainder) = _ticketed(minority), divmod(n_new, n_rows)
+    n_copies = each + _lowest(minority, remainder, n_rows).cast("int")
     return minority.adding({COPIES: F.explode(F.array_repeat(F.lit(0), n_copies))})
 
 

@@ -13,12 +13,13 @@ from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame, require_ready_executors
 from oss_spark.ml.intake import empty_batch
 
+SCORE, REASONS = "\x1fscore", "\x1freasons"
 _SPARK_TYPES = {"int8": "byte", "int16": "short", "int32": "int", "int64": "long"}
 
 
-def probability(model: Model, frame: Frame) -> Column:
-    """Of the positive class."""
-    return frame.apply(model.score, _inputs(model, frame), "double")
+def scored(model: Model, frame: Frame) -> Frame:
+    """With the probability of the positive class as ``SCORE``."""
+    return frame.computing(SCORE, model.score, _inputs(model, frame), "double")
 
 
 def prediction(model: Model, probability: Column) -> Column:
@@ -29,11 +30,13 @@ def prediction(model: Model, probability: Column) -> Column:
     return chosen.cast(stored) if stored else chosen
 
 
-def reasons(model: Model, frame: Frame, k: int) -> Column:
-    explain = partial(Explainer.of(model).reasons, k=k)
-    return frame.apply(
-        explain, _inputs(model, frame), "array<struct<column:string,contribution:double>>"
+def explained(model: Model, frame: Frame, k: int) -> Frame:
+    """With each row's ``k`` strongest ``REASONS``."""
+    explain, type_ = (
+        partial(Explainer.of(model).reasons, k=k),
+        "array<struct<column:string,contribution:double>>",
     )
+    return frame.computing(REASONS, explain, _inputs(model, frame), type_)
 
 
 def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> None:

@@ -210,3 +210,19 @@ def test_fit_is_a_good_guest(spark, as_frame, table):
 def test_a_fault_found_on_an_executor_is_one_sentence(as_frame, table):
     with pytest.raises(InputError, match=r"^The weights in 'risk' must"):
         AdaBoostBalanceClassifier(labelCol="fraud", weightCol="risk").fit(as_frame(table))
+
+
+def test_numbers_that_travel_as_arrays_keep_their_nulls_and_names(spark):
+    rng, kinds = np.random.default_rng(0), ["double", "float", "long", "int", "short", "byte"]
+    values = rng.integers(-9, 9, (400, 24))
+    rows = [[None if v == 0 and i % 3 else int(v) for v in row] for i, row in enumerate(values)]
+    names = [f"x {place}" for place in range(24)]
+    df = spark.createDataFrame(rows, ", ".join(f"`{name}` long" for name in names))
+    df = df.select(*(df[name].cast(kinds[place % 6]) for place, name in enumerate(names)))
+    df = df.withColumn(
+        "label", (F.coalesce("x 2", F.lit(9)) + F.coalesce("x 7", F.lit(0)) > 9).cast("int")
+    )
+    table = pd.DataFrame(rows, columns=names, dtype=float)
+    local = sklearn.AdaBoostBalanceClassifier().fit(table, df.toPandas()["label"])
+    scored = AdaBoostBalanceClassifier().fit(df).transform(df)
+    assert (chances(scored) == local.predict_proba(table)[:, 1]).all()

@@ -8,6 +8,7 @@ from pyspark.ml import Pipeline
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.linalg import Vectors, VectorUDT
+from pyspark.sql.functions import spark_partition_id
 from pyspark.sql.types import StructType
 
 from oss_spark import InputError, ml, sklearn
@@ -141,3 +142,14 @@ def test_a_pipeline_resamples_its_training_rows_only(spark, tmp_path):
     alone = LogisticRegression().fit(ml.OneSidedSelection().resample(assembler.transform(df)))
     assert model.transform(df).count() == 300
     assert model.stages[1].intercept == pytest.approx(alone.intercept, abs=1e-4)
+
+
+def test_a_small_table_is_not_cut_into_sparks_200_partitions(spark, as_frame):
+    features, y = grid(150, seed=0)
+    usual = spark.conf.get("spark.sql.shuffle.partitions")
+    spark.conf.set("spark.sql.shuffle.partitions", "200")
+    try:
+        result = ml.RandomUnderSampler().resample(as_frame(features.assign(label=y)))
+        assert result.select(spark_partition_id()).distinct().count() <= 2
+    finally:
+        spark.conf.set("spark.sql.shuffle.partitions", usual)

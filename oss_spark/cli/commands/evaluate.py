@@ -15,7 +15,7 @@ from oss_spark.cli.registry import open_model
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.evaluation import positive_rows, tally_scores
 from oss_spark.ml.frames import Frame
-from oss_spark.ml.scoring import probability
+from oss_spark.ml.scoring import SCORE, scored
 from oss_spark.report import write_page
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,8 @@ def run(options: Evaluate) -> dict[str, Any]:
             rival, _ = judge(numbers_in(frame, options.score_col, "the scores"), None)
             result |= {"score_col": {"name": options.score_col} | rival} if model else rival
         if model:
-            found, tally = judge(probability(model, frame), model.threshold)
+            frame = scored(model, frame)
+            found, tally = judge(frame[SCORE], model.threshold)
             result |= found | {
                 "goal": model.decision.goal,
                 "threshold": model.threshold,

@@ -20,7 +20,6 @@ from oss_spark.ml.frames import Frame
 
 log = logging.getLogger(__name__)
 
-_REASONS, _SCORE = "reasons", "\x1fscore"
 _DRIFT_ROWS = 30_000  # enough to measure a share to within 0.01
 _NOTABLE_DRIFT = 0.3
 
@@ -66,21 +65,23 @@ def _scored(frame: Frame, model: Model, id_: str, options: Predict) -> tuple[Fra
         options.probability_col,
         options.prediction_col,
         options.model_id_col,
-        options.explain and _REASONS,
+        options.explain and "reasons",
     ]
     names = [str(name) for name in added if name]
     kept = [name for name in kept if name in own]
     scoring.require_free(names, kept, "pass --keep, --probability-col or --prediction-col")
-    frame = frame.adding({_SCORE: scoring.probability(model, frame)})
-    totals, is_alert = Observation(), frame[_SCORE] >= model.threshold
+    frame = scoring.scored(model, frame)
+    if options.explain:
+        frame = scoring.explained(model, frame, options.explain)
+    totals, is_alert = Observation(), frame[scoring.SCORE] >= model.threshold
     frame = Frame(
         frame.df.observe(totals, F.count("*").alias("rows"), F.count_if(is_alert).alias("alerts")),
         frame.names,
     )
-    outputs = [frame[_SCORE], scoring.prediction(model, frame[_SCORE])]
+    outputs = [frame[scoring.SCORE], scoring.prediction(model, frame[scoring.SCORE])]
     outputs += [F.lit(id_)] if options.model_id_col else []
-    outputs += [scoring.reasons(model, frame, options.explain)] if options.explain else []
-    private = [f"\x1f{name}" for name in names]  # an output may share a feature's name
+    outputs += [frame[scoring.REASONS]] if options.explain else []
+    private = [f"\x1foutput {name}" for name in names]  # an output may share a feature's name
     result = as_given(frame.adding(dict(zip(private, outputs, strict=True)))).select(
         [*kept, *private]
     )

@@ -13,7 +13,7 @@ from oss_spark.core.metrics import average_precision
 from oss_spark.core.model import Model
 from oss_spark.errors import InputError
 from oss_spark.ml.evaluation import positive_rows, tally_scores
-from oss_spark.ml.scoring import probability
+from oss_spark.ml.scoring import SCORE, scored
 
 
 def run(options: Promote) -> dict[str, Any]:
@@ -57,9 +57,10 @@ def _quality(source: Source, model: Model, candidate: Model) -> float | None:
     label = label_of(candidate)
     with source.read(needs_of(model, label), width=vector_width(model)) as frame:
         is_positive, _ = positive_rows(frame, label, candidate.classes)
+        rows = scored(model, frame)
         whole, _ = tally_scores(
-            frame.df,
-            probability(model, frame),
+            rows.df,
+            rows[SCORE],
             is_positive,
             weights(frame, candidate),
             F.lit(0),
