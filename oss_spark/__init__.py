@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from oss_spark.errors import InputError
 
 if TYPE_CHECKING:
-    from oss_spark.core.model import Model
+    from oss_spark.core.scoring.model import Model
 
 __all__ = ["InputError", "__version__", "load", "save"]
 __version__ = "0.1.0"
@@ -15,13 +15,13 @@ __version__ = "0.1.0"
 
 def load(path: str | PathLike[str]) -> "Model":
     """Open a model folder, whichever interface saved it. Needs neither Spark nor Java."""
-    from oss_spark.core.model_file import read_folder
+    from oss_spark.core.scoring.model_file import read_folder
 
     return read_folder(Path(path))
 
 
 def save(model: "Model", path: str | PathLike[str]) -> None:
     """Write a new model folder. It appears whole or not at all, and replaces nothing."""
-    from oss_spark.core.model_file import publish_folder
+    from oss_spark.core.scoring.model_file import publish_folder
 
     publish_folder(model, Path(path))

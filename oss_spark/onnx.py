@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from oss_spark import __version__
-from oss_spark.core.binning import N_BINS
-from oss_spark.core.calibration import MAX_LOG_ODDS
-from oss_spark.core.columns import Column
-from oss_spark.core.encoding import Encoding, level_bins
-from oss_spark.core.ensemble import Ensemble
-from oss_spark.core.model import Model
+from oss_spark.core.features.binning import N_BINS
+from oss_spark.core.features.encoding import Encoding, level_bins
+from oss_spark.core.scoring.calibration import MAX_LOG_ODDS
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.columns import Column
+from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.errors import InputError
 
 try:

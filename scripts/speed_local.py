@@ -18,7 +18,7 @@ import xgboost
 from sklearn.metrics import average_precision_score
 
 from oss_spark import sklearn as ours
-from oss_spark.core.explanation import Explainer
+from oss_spark.core.scoring.explanation import Explainer
 from peers import PEERS
 from tables import folds, megabytes, read, synthetic
 from timing import OURS, against_fastest, race

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 import reference
-from oss_spark.core.columns import describe
-from oss_spark.core.hashing import row_keys
+from oss_spark.core.table.columns import describe
+from oss_spark.core.table.hashing import row_keys
 
 
 def expected_rows(table, y, method, rule):

@@ -7,8 +7,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.types import NumericType
 
-from oss_spark.core.assessment import assess
-from oss_spark.core.model import Model
+from oss_spark.core.scoring.assessment import assess
+from oss_spark.core.scoring.model import Model
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.evaluation import Segment
 from oss_spark.ml.frames import Frame

@@ -2,8 +2,8 @@
 
 from oss_spark.cli.declarations import Resample, Train
 from oss_spark.cli.text.conversion import Needs
-from oss_spark.core.intake import ROLES
-from oss_spark.core.labels import Classes, describe_counts
+from oss_spark.core.features.intake import ROLES
+from oss_spark.core.table.labels import Classes, describe_counts
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame
 from oss_spark.ml.intake import count_values, label_values

@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from oss_spark.cli import session
 from oss_spark.cli.paths import contains, data_files, is_hidden, remove
-from oss_spark.core.recovery import recover, set_aside
+from oss_spark.core.scoring.recovery import recover, set_aside
 from oss_spark.errors import InputError
 
 _RECEIPT = "_oss_spark"  # in a folder, or hidden beside a file: fingerprints of what we wrote

@@ -21,7 +21,7 @@ from oss_spark.cli.text.census import MALFORMED
 from oss_spark.cli.text.conversion import Needs
 from oss_spark.cli.text.layout import read_head
 from oss_spark.cli.text.source import ORIGINAL, read_delimited, read_json
-from oss_spark.core.model import Model
+from oss_spark.core.scoring.model import Model
 from oss_spark.errors import InputError, first_line
 from oss_spark.ml.frames import Frame, cached, require_ready_executors
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from oss_spark.cli.paths import is_hidden, locate
 from oss_spark.cli.publishing import staging
-from oss_spark.core.model import Model
-from oss_spark.core.model_file import model_id, read_folder, write_folder
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.model_file import model_id, read_folder, write_folder
 from oss_spark.errors import InputError
 
 _STAMP = "%Y%m%dT%H%M%S"

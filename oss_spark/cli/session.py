@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from oss_spark.cli.declarations import Common
 from oss_spark.cli.launching import launch, not_started
-from oss_spark.core.warming import warm_up
+from oss_spark.core.training.warming import warm_up
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

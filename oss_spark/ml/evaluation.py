@@ -13,9 +13,9 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from oss_spark.core.calibration import sigmoid
-from oss_spark.core.labels import Classes, find_value, unlabelled_note
-from oss_spark.core.metrics import Tally, cells_between
+from oss_spark.core.scoring.calibration import sigmoid
+from oss_spark.core.scoring.metrics import Tally, cells_between
+from oss_spark.core.table.labels import Classes, find_value, unlabelled_note
 from oss_spark.errors import InputError, listing, require_columns
 from oss_spark.ml.frames import Frame, plain_errors
 from oss_spark.ml.intake import count_values, label_values

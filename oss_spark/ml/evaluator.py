@@ -10,7 +10,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from oss_spark.core.metrics import summarise
+from oss_spark.core.scoring.metrics import summarise
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.evaluation import tally_scores
 from oss_spark.ml.frames import Frame

@@ -20,7 +20,13 @@ from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.types import DataType, DoubleType, FloatType, IntegralType, TimestampType
 
 from oss_spark import __version__
-from oss_spark.core.shipping import PACKED, Batches, merge_partition, summarise_partition, unbundle
+from oss_spark.core.training.shipping import (
+    PACKED,
+    Batches,
+    merge_partition,
+    summarise_partition,
+    unbundle,
+)
 from oss_spark.errors import InputError, raised_remotely
 
 T = TypeVar("T")
@@ -209,7 +215,7 @@ def require_ready_executors(spark: SparkSession) -> None:
         return  # local mode, on this very interpreter
 
     def versions(batches: Batches) -> Batches:  # nested, so that it travels without the package
-        import oss_spark.core.training
+        import oss_spark.core.training.driver
 
         for _ in batches:
             yield pa.record_batch({"version": [oss_spark.__version__]})

@@ -11,8 +11,8 @@ from pyspark.ml.param import Params
 from pyspark.ml.util import DefaultParamsReader, DefaultParamsWriter, MLReader
 from pyspark.sql.utils import is_remote
 
-from oss_spark.core import model_file
-from oss_spark.core.model import Model
+from oss_spark.core.scoring import model_file
+from oss_spark.core.scoring.model import Model
 
 _TREE_SCHEMA = "tree int, features array<int>, sides binary, votes array<float>"
 

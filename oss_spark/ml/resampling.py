@@ -13,13 +13,19 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from oss_spark.core import shipping_samplers as remote
-from oss_spark.core.intake import IS_MINORITY
-from oss_spark.core.sampling import OVERSAMPLERS, SELECTIONS, Sampling, hashable, tiebreaks
-from oss_spark.core.selection import STEPS, find_links
-from oss_spark.core.shipping_samplers import COPIES, KEY, REGION, SERIAL
-from oss_spark.core.smote import Parents, shortage
-from oss_spark.core.synthesis import Synthesis
+from oss_spark.core.features.intake import IS_MINORITY
+from oss_spark.core.neighbours.selection import STEPS, find_links
+from oss_spark.core.neighbours.smote import Parents, shortage
+from oss_spark.core.resampling import shipping as remote
+from oss_spark.core.resampling.sampling import (
+    OVERSAMPLERS,
+    SELECTIONS,
+    Sampling,
+    hashable,
+    tiebreaks,
+)
+from oss_spark.core.resampling.shipping import COPIES, KEY, REGION, SERIAL
+from oss_spark.core.resampling.synthesis import Synthesis
 from oss_spark.errors import InputError
 from oss_spark.ml.frames import Frame, cached, plain_errors
 from oss_spark.ml.intake import empty_batch, survey, take_in

@@ -6,9 +6,9 @@ from functools import partial
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from oss_spark.core.columns import require_kinds
-from oss_spark.core.explanation import Explainer
-from oss_spark.core.model import Model
+from oss_spark.core.scoring.explanation import Explainer
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.columns import require_kinds
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame, require_ready_executors
 from oss_spark.ml.intake import empty_batch

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 
-from oss_spark.core.labels import Classes
-from oss_spark.core.model import Model
-from oss_spark.core.shipping import PACKED, route_rows, run_tasks
-from oss_spark.core.training import Training
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.labels import Classes
+from oss_spark.core.training.driver import Training
+from oss_spark.core.training.shipping import PACKED, route_rows, run_tasks
 from oss_spark.errors import InputChanged
 from oss_spark.ml.frames import Frame, cached, collect, partition_by_id
 from oss_spark.ml.intake import label_type, survey, take_in, usable

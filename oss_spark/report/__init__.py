@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from oss_spark.core.calibration import MAX_LOG_ODDS, sigmoid
-from oss_spark.core.goals import parse_goal
-from oss_spark.core.metrics import Tally, summarise
-from oss_spark.core.model import Model
+from oss_spark.core.scoring.calibration import MAX_LOG_ODDS, sigmoid
+from oss_spark.core.scoring.goals import parse_goal
+from oss_spark.core.scoring.metrics import Tally, summarise
+from oss_spark.core.scoring.model import Model
 from oss_spark.errors import InputError
 
 _N_POINTS = 200

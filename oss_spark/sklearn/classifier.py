@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 import oss_spark
 from oss_spark.core.jit import Array
-from oss_spark.core.local import train
-from oss_spark.core.model import Model
-from oss_spark.core.tables import UNNAMED
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.tables import UNNAMED
+from oss_spark.core.training.local import train
 from oss_spark.errors import InputError
 from oss_spark.options import TrainOptions, subset
 from oss_spark.sklearn.inputs import label_name, read_labels, read_table, seed_of

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from oss_spark.core.tables import Table, has_named_columns
+from oss_spark.core.table.tables import Table, has_named_columns
 from oss_spark.errors import InputError
 
 

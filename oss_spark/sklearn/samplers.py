@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from oss_spark.core.local_sampling import select_rows
+from oss_spark.core.resampling.local import select_rows
 from oss_spark.errors import InputError
 from oss_spark.options import SamplerOptions, subset
 from oss_spark.sklearn.inputs import label_name, read_labels, read_table, seed_of

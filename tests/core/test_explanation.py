@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from oss_spark.core.explanation import Explainer
+from oss_spark.core.scoring.explanation import Explainer
 
 
 def test_contributions_add_up_to_the_log_odds(fitted, table):

@@ -3,9 +3,9 @@ import pytest
 from sklearn import metrics
 
 from oss_spark import InputError
-from oss_spark.core.assessment import assess, in_top
-from oss_spark.core.goals import decide
-from oss_spark.core.metrics import Tally, summarise
+from oss_spark.core.scoring.assessment import assess, in_top
+from oss_spark.core.scoring.goals import decide
+from oss_spark.core.scoring.metrics import Tally, summarise
 
 
 def scored(seed, n_rows=500):

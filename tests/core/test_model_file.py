@@ -9,7 +9,7 @@ import pytest
 
 import oss_spark
 from oss_spark import InputError
-from oss_spark.core import model_file
+from oss_spark.core.scoring import model_file
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

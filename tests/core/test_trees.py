@@ -6,16 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reference
-from oss_spark.core.binning import SearchTable, find_edges, transposed
-from oss_spark.core.boosting import Booster
-from oss_spark.core.ensemble import Ensemble
-from oss_spark.core.growing import grow_tree
-from oss_spark.core.hashing import find_distinct
+from oss_spark.core.features.binning import SearchTable, find_edges, transposed
 from oss_spark.core.jit import frozen
-from oss_spark.core.rows import Rows
-from oss_spark.core.settings import settle
-from oss_spark.core.signals import bin_shares
-from oss_spark.core.views import Layout
+from oss_spark.core.table.hashing import find_distinct
+from oss_spark.core.training.boosting import Booster
+from oss_spark.core.training.rows import Rows
+from oss_spark.core.training.settings import settle
+from oss_spark.core.training.signals import bin_shares
+from oss_spark.core.trees.ensemble import Ensemble
+from oss_spark.core.trees.growing import grow_tree
+from oss_spark.core.trees.views import Layout
 from oss_spark.options import TrainOptions
 
 

@@ -12,7 +12,7 @@ from pyspark.sql.functions import spark_partition_id
 from pyspark.sql.types import StructType
 
 from oss_spark import InputError, ml, sklearn
-from oss_spark.core import sampling
+from oss_spark.core.resampling import sampling
 from samples import blobs, grid
 from selection_cases import as_values, expected_rows
 

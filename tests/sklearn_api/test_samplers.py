@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 import reference
 from oss_spark import InputError
-from oss_spark.core import slabs
+from oss_spark.core.neighbours import slabs
 from oss_spark.sklearn import CondensedNearestNeighbour, OneSidedSelection, TomekLinks
 from samples import blobs, grid
 from selection_cases import as_values, expected_rows

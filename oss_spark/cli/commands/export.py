@@ -4,7 +4,7 @@ from oss_spark.cli.declarations import Export
 from oss_spark.cli.paths import locate
 from oss_spark.cli.publishing import publishing
 from oss_spark.cli.registry import open_model
-from oss_spark.core.model_file import model_id
+from oss_spark.core.scoring.model_file import model_id
 from oss_spark.onnx import to_onnx
 
 

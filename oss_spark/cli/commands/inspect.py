@@ -2,7 +2,7 @@ from typing import Any
 
 from oss_spark.cli.declarations import Inspect
 from oss_spark.cli.registry import open_model
-from oss_spark.core.model_file import FORMAT_VERSION, model_id
+from oss_spark.core.scoring.model_file import FORMAT_VERSION, model_id
 
 
 def run(options: Inspect) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from oss_spark.cli.paths import locate
 from oss_spark.cli.reading import Source, as_given, needs_of, vector_width
 from oss_spark.cli.registry import open_model
 from oss_spark.cli.writing import Destination
-from oss_spark.core import drift
-from oss_spark.core.model import Model
-from oss_spark.core.model_file import model_id
+from oss_spark.core.scoring import drift
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.model_file import model_id
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml import scoring
 from oss_spark.ml.frames import Frame

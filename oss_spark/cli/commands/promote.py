@@ -9,8 +9,8 @@ from oss_spark.cli.paths import locate
 from oss_spark.cli.publishing import require_apart
 from oss_spark.cli.reading import Source, needs_of, vector_width
 from oss_spark.cli.registry import Registry, open_model
-from oss_spark.core.metrics import average_precision
-from oss_spark.core.model import Model
+from oss_spark.core.scoring.metrics import average_precision
+from oss_spark.core.scoring.model import Model
 from oss_spark.errors import InputError
 from oss_spark.ml.evaluation import positive_rows, tally_scores
 from oss_spark.ml.scoring import SCORE, scored

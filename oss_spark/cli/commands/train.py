@@ -13,9 +13,9 @@ from oss_spark.cli.labelled import needs_for_learning, require_rare
 from oss_spark.cli.paths import locate
 from oss_spark.cli.publishing import publishing, require_apart
 from oss_spark.cli.reading import Source, without_secrets
-from oss_spark.core.goals import parse_goal
-from oss_spark.core.intake import needed_columns
-from oss_spark.core.model_file import model_id, write_folder
+from oss_spark.core.features.intake import needed_columns
+from oss_spark.core.scoring.goals import parse_goal
+from oss_spark.core.scoring.model_file import model_id, write_folder
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame
 from oss_spark.ml.training import prepare, train

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from oss_spark.cli.text.layout import Layout, tidy
 from oss_spark.cli.text.readings import READINGS, as_plain_numbers, present
-from oss_spark.core.shipping import Batches
+from oss_spark.core.training.shipping import Batches
 
 FILE, MALFORMED = "\x1ffile", "\x1fmalformed"
 MANY_VALUES = 13  # a column with fewer may well be a category whose levels look like numbers

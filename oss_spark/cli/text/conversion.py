@@ -10,7 +10,7 @@ from oss_spark.cli.declarations import Reading
 from oss_spark.cli.text.census import MANY_VALUES, Census, ColumnCensus, data_rows
 from oss_spark.cli.text.layout import Layout
 from oss_spark.cli.text.readings import MISSING_WORDS, NUMBERS, ORDERS, READINGS, TEXT, TIMES, read
-from oss_spark.core.shipping import Batches
+from oss_spark.core.training.shipping import Batches
 from oss_spark.errors import InputError
 
 _BY_KIND = {"number": (*NUMBERS, "boolean"), "time": TIMES}

@@ -1,0 +1,208 @@
+"""How a batch of a labelled table is read: which columns play which part."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oss_spark.core.features.levels import LevelCounts
+from oss_spark.core.features.profile import Profile, Sample
+from oss_spark.core.jit import Array
+from oss_spark.core.table.columns import Column, choose_features, kind_of, numbers
+from oss_spark.core.table.hashing import ONE, checksum, positions, row_keys, scramble
+from oss_spark.core.table.labels import Classes, unlabelled_note
+from oss_spark.errors import InputChanged, InputError, listing, require_columns
+from oss_spark.options import TableOptions
+
+# Every batch carries this Boolean column. Its name is one that no user would choose.
+IS_MINORITY = "\x1fminority"
+ROLES = ("weight_col", "group_col", "time_col", "validation_col")
+MAX_FEATURES = 20_000
+LATE_SHARE = 0.25  # of the minority that validation forward in time holds out
+_MOMENT = [Column("moment", "number")]
+_ID_NAME = re.compile(
+    r"^(unnamed: 0|_c0|index)$|(^|[\W_])(id|key|no|number)$|(?-i:[a-z]I[dD]$)", re.I
+)
+
+
+def needed_columns(
+    names: Sequence[str], options: TableOptions, label: str | None
+) -> tuple[list[str], dict[str, str]]:
+    """The features among ``names``, and the column given for each other role."""
+    roles = {role: name for role in ROLES if (name := getattr(options, role, None))}
+    for role, name in roles.items():
+        require_columns([name], names, f"named by {role}")
+    exclude = [*(options.exclude or []), *roles.values()]
+    return choose_features(names, options.features, exclude, label), roles
+
+
+@dataclass
+class Survey:
+    """What the first pass learns."""
+
+    profile: Profile
+    moments: Profile | None  # a sample of the times, if validation goes by them
+    checksum: Array
+    levels: dict[str, LevelCounts]  # by text column
+
+    def merge(self, other: "Survey") -> "Survey":
+        self.profile.merge(other.profile)
+        self.checksum = self.checksum + other.checksum
+        for name, counts in self.levels.items():
+            counts.merge(other.levels[name])
+        if self.moments and other.moments:
+            self.moments.merge(other.moments)
+        return self
+
+    def first_late_moment(self) -> float | None:
+        if self.moments is None:
+            return None
+        sample = self.moments.sample()
+        moments = np.asarray(sample.rows.column(0))[(sample.keys & ONE) == ONE]
+        cut = np.quantile(moments, 1 - LATE_SHARE, method="lower")
+        later = moments[moments > moments.min()]
+        if not len(later):
+            raise InputError(
+                "All rows of the rare class have the same time, so none is later than another; "
+                "name another time column, or none."
+            )
+        return float(max(cut, later.min()))
+
+
+@dataclass(frozen=True)
+class Intake:
+    columns: list[Column]
+    roles: dict[str, str]
+    seed: int
+
+    def __post_init__(self) -> None:
+        width = sum(column.width for column in self.columns)
+        if empty := [column.name for column in self.columns if not column.width]:
+            raise InputError(f"Column {empty[0]!r} holds no numbers; exclude it.")
+        if width > MAX_FEATURES:
+            raise InputError(
+                f"The table has {width:,} features, over the limit of {MAX_FEATURES:,}; choose "
+                "fewer, and pass categories as text rather than one-hot."
+            )
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def keys(self, batch: pa.RecordBatch) -> Array:
+        return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
+
+    def survey(self, batches: Iterable[pa.RecordBatch]) -> Survey:
+        survey = Survey(
+            Profile(self.columns),
+            Profile(_MOMENT) if "time_col" in self.roles else None,
+            np.zeros(3, np.uint64),
+            {c.name: LevelCounts([]) for c in self.columns if c.kind == "text"},
+        )
+        for batch in batches:
+            if "validation_col" in self.roles:
+                batch = batch.filter(~self.is_validation(batch))
+            keys = self.keys(batch)
+            survey.checksum += checksum(keys)
+            survey.profile.add(batch.select(self.names), keys)
+            for name, counts in survey.levels.items():
+                counts.add(batch.column(name))
+            if survey.moments:
+                moments = self.moments(batch)
+                timed = scramble(keys ^ scramble(moments.view(np.uint64))) & ~ONE | keys & ONE
+                survey.moments.add(pa.record_batch({"moment": moments}), timed)
+        return survey
+
+    def weights(self, batch: pa.RecordBatch) -> Array:
+        if "weight_col" not in self.roles:
+            return np.ones(batch.num_rows)
+        return read_weights(batch.column(self.roles["weight_col"]), self.roles["weight_col"])
+
+    def is_validation(self, batch: pa.RecordBatch) -> Array:
+        return read_flags(batch.column(self.roles["validation_col"]), self.roles["validation_col"])
+
+    def group_positions(self, batch: pa.RecordBatch) -> Array:
+        name = self.roles["group_col"]
+        as_text = pa.record_batch({name: batch.column(name).cast(pa.string())})
+        no_class = np.zeros(batch.num_rows, bool)
+        return positions(row_keys(as_text, [Column(name, "text")], no_class, self.seed))
+
+    def moments(self, batch: pa.RecordBatch) -> Array:
+        """The time column as numbers: dates and timestamps become microseconds since 1970."""
+        name = self.roles["time_col"]
+        values = batch.column(name)
+        if kind_of(name, values.type) != "number":
+            try:
+                values = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"The time column {name!r} does not hold times ({error}); "
+                    "convert it to dates, timestamps or numbers."
+                ) from None
+        moments = numbers(_MOMENT[0], values)[:, 0] + 0.0
+        if np.isnan(moments).any():
+            raise InputError(
+                f"The time column {name!r} has missing values; fill them or drop those rows."
+            )
+        return moments
+
+    def without_ids(self, sample: Sample, n_rows: int) -> tuple["Intake", list[str]]:
+        """Leave out the columns that only name a row: they teach nothing, and hide repeats."""
+        ids = [c.name for c in self.columns if _is_id(c, sample, n_rows)]
+        kept = [column for column in self.columns if column.name not in ids]
+        return (replace(self, columns=kept), ids) if kept else (self, [])
+
+
+def first_pass(
+    intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: TableOptions
+) -> tuple[Intake, Survey, list[str]]:
+    """Survey the table by ``scan``, again if it has ids to leave out, and note what was left out."""
+    survey, notes = scan(intake), []
+    n_rows = classes.n_majority + classes.n_minority
+    if survey.checksum[:2].tolist() != [n_rows, classes.n_minority]:
+        raise InputChanged
+    if options.features is None:
+        intake, ids = intake.without_ids(survey.profile.sample(), n_rows)
+        if ids:
+            notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")
+            survey = scan(intake)
+    return intake, survey, notes + unlabelled_note(classes.n_unlabelled)
+
+
+def read_weights(values: pa.Array, name: str) -> Array:
+    if kind_of(name, values.type) == "number":
+        weights = numbers(Column(name, "number"), values)[:, 0]
+        if ((weights >= 0) & (weights < 1e30)).all():
+            # With only 24 bits each, weights add up to the same total in any order.
+            return weights.astype(np.float32).astype(np.float64)
+    raise InputError(
+        f"The weights in {name!r} must all be finite numbers, 0 or more; fill or drop the others."
+    )
+
+
+def read_flags(values: pa.Array, name: str) -> Array:
+    if not pa.types.is_boolean(values.type):
+        raise InputError(
+            f"Column {name!r} has type {values.type}; mark validation rows with a Boolean."
+        )
+    return np.asarray(values.fill_null(False))
+
+
+def _is_id(column: Column, sample: Sample, n_rows: int) -> bool:
+    values = sample.rows.column(column.name)
+    if column.width > 1 or len(values) < 100 or values.null_count:
+        return False
+    if column.kind == "text":
+        return len(pc.unique(values)) > 0.95 * sample.counts.sum()
+    if column.kind != "number":
+        return False
+    found = numbers(column, values)[:, 0]
+    if found[0] != np.rint(found[0]) or (found != np.rint(found)).any() or np.isinf(found).any():
+        return False
+    # Distinct whole numbers may be amounts or seconds, unless they count the rows or say so.
+    span, n_sampled = np.ptp(found) + 1, sample.counts.sum()
+    may_be = span >= n_sampled and (span <= 2 * n_rows or bool(_ID_NAME.search(column.name)))
+    return may_be and len(pc.unique(values)) == n_sampled

@@ -1,0 +1,98 @@
+"""What one pass over a table learns. Profiles merge to the same result in any order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.jit import Array
+from oss_spark.core.table.columns import Column
+from oss_spark.core.table.hashing import N_CELLS, ONE, cells_of, find_distinct, minority_of
+from oss_spark.errors import InputChanged
+
+_NO_LIMIT = np.iinfo(np.uint64).max
+
+
+def sample_size(columns: Sequence[Column]) -> int:
+    """Distinct rows kept of each class: fewer on wide tables, to bound the memory."""
+    return int(np.clip(2**21 // sum(column.width for column in columns), 1024, 8192))
+
+
+@dataclass
+class Sample:
+    """Distinct rows in key order, each with the number of times that it occurs."""
+
+    rows: pa.RecordBatch
+    keys: Array
+    counts: Array
+
+    def lowest(self, size: int) -> "Sample":
+        """The ``size`` lowest keys of each class. Rows may repeat and come in any order."""
+        order = self.keys.argsort(kind="stable")  # quick on runs that are already sorted
+        starts = np.flatnonzero(np.diff(self.keys[order], prepend=~self.keys[order[:1]]))
+        first, counts = order[starts], np.add.reduceat(self.counts[order], starts)
+        keys = self.keys[first]
+        kept = _among_lowest(keys, size)
+        return Sample(self.rows.take(first[kept]), keys[kept], counts[kept])
+
+    def count_distinct_majority(self, size: int) -> float:
+        """Exact for a small class; otherwise, from how far its ``size`` lowest hashes reach."""
+        keys = self.keys[~minority_of(self.keys)]
+        return len(keys) * (2.0**64 / float(keys[-1]) if len(keys) == size else 1)
+
+
+class Profile:
+    """Each class's lowest-hash rows, and a count of rows by hash that reveals common rows."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.size = sample_size(columns)
+        self.cells = np.zeros(N_CELLS, np.int64)
+        self._parts: list[Sample] = []
+        self._limits = np.full(2, _NO_LIMIT, np.uint64)  # by class: no higher key can get in
+
+    def add(self, batch: pa.RecordBatch, keys: Array) -> None:
+        np.add.at(self.cells, cells_of(keys), 1)
+        rows = np.flatnonzero(keys <= self._limits.take((keys & ONE).view(np.int64)))
+        first, places = find_distinct(keys[rows])
+        rows, counts = rows[first], np.bincount(places).astype(np.float64)
+        kept = _among_lowest(keys[rows], self.size)
+        self._keep([Sample(batch.take(rows[kept]), keys[rows[kept]], counts[kept])])
+
+    def merge(self, other: "Profile") -> "Profile":
+        self.cells = self.cells + other.cells
+        self._keep(other._parts)
+        return self
+
+    def sample(self) -> Sample:
+        if not self._parts:
+            raise InputChanged
+        whole = Sample(
+            pa.concat_batches([part.rows for part in self._parts]),
+            np.concatenate([part.keys for part in self._parts]),
+            np.concatenate([part.counts for part in self._parts]),
+        )
+        self._parts = [whole.lowest(self.size)]
+        return self._parts[0]
+
+    def _keep(self, parts: list[Sample]) -> None:
+        self._parts += parts
+        keys = np.concatenate([np.empty(0, np.uint64), *(part.keys for part in self._parts)])
+        if len(keys) > 4 * self.size:
+            keys = self.sample().keys
+        elif any(
+            len(part.keys) > self.size // 4 for part in parts
+        ):  # from keys alone, with no row copied
+            keys = np.sort(keys, kind="stable")
+            keys = keys[np.append(True, keys[1:] != keys[:-1])]
+        else:
+            return
+        is_minority = minority_of(keys)
+        for label, of_class in enumerate([keys[~is_minority], keys[is_minority]]):
+            if len(of_class) >= self.size:
+                self._limits[label] = of_class[self.size - 1]
+
+
+def _among_lowest(ascending: Array, size: int) -> Array:
+    is_minority = minority_of(ascending)
+    return np.where(is_minority, is_minority.cumsum(), (~is_minority).cumsum()) <= size

@@ -1,0 +1,66 @@
+"""Bin one record in plain Python: for a single row, that is far quicker than building arrays."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, time
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from oss_spark.core.features.binning import MISSING
+from oss_spark.core.features.encoding import Encoding, level_bins
+from oss_spark.core.jit import Array
+from oss_spark.core.table.columns import Column
+from oss_spark.errors import InputError, require_columns
+
+
+class RecordBinner:
+    def __init__(self, encoding: Encoding) -> None:
+        self._readers: list[tuple[Column, Callable[[Any], list[int]]]] = []
+        for column, span in encoding.spans:
+            edges = [feature_edges.tolist() for feature_edges in encoding.edges[span]]
+            levels = encoding.levels.get(column.name, [])
+            *named, pooled, _ = level_bins(len(levels)).tolist()
+            readers = {
+                "number": partial(_number, edges[0]),
+                "text": partial(_text, dict(zip(levels, named, strict=True)), pooled),
+                "time": partial(_time, edges),
+                "vector": partial(_vector, edges),
+            }
+            self._readers.append((column, readers[column.kind]))
+
+    def bin(self, record: Mapping[str, Any]) -> Array:
+        bins = []
+        for column, read in self._readers:
+            if column.name not in record:
+                require_columns([column.name], record, "the model needs it")
+            value = record[column.name]
+            try:
+                is_missing = value is None or (column.kind != "vector" and value != value)
+                bins += [MISSING] * column.width if is_missing else read(value)
+            except (TypeError, ValueError, AttributeError):
+                raise InputError(
+                    f"Column {column.name!r} holds a {type(value).__name__}, which does not fit: "
+                    f"the model was trained on it as {column.kind}; convert it, or pass None."
+                ) from None
+        return np.array(bins, np.uint8)
+
+
+def _number(edges: list[float], value: Any) -> list[int]:
+    return [bisect_right(edges, float(value + 0)) + 1]  # the addition refuses text
+
+
+def _text(levels: dict[str, list[int]], pooled: list[int], value: Any) -> list[int]:
+    return levels.get(value + "", pooled)  # the addition refuses numbers
+
+
+def _time(edges: list[list[float]], value: date) -> list[int]:
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    return _vector(edges, [moment.month, moment.day, moment.weekday(), moment.hour])
+
+
+def _vector(edges: list[list[float]], values: Any) -> list[int]:
+    pairs = zip(edges, np.asarray(values, np.float64).tolist(), strict=True)
+    return [bisect_right(own, value) + 1 if value == value else MISSING for own, value in pairs]

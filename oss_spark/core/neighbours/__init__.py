@@ -1,0 +1,1 @@
+"""Distances between rows, and what rests on them: one-sided selection and SMOTE."""

@@ -1,0 +1,1 @@
+"""The samplers, on threads or on Spark's executors."""

@@ -1,0 +1,96 @@
+"""SMOTE's new rows in the user's own column types: only values that each column can hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oss_spark.core.jit import Array
+from oss_spark.core.neighbours.smote import Parents, interpolate
+from oss_spark.core.table.columns import Column, numbers
+from oss_spark.core.training.shipping import Batches
+
+_CHUNK_VALUES = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Synthesis:
+    """Makes the new rows chunk by chunk, each from its own seed, so that any task can make any."""
+
+    rows: pa.RecordBatch  # the features, then the label
+    columns: list[Column]
+    parents: Parents
+    n_new: int
+    seed: int
+
+    @property
+    def n_chunks(self) -> int:
+        return 1 + self.n_new * sum(column.width for column in self.columns) // _CHUNK_VALUES
+
+    def chunks(self, numbered: Batches) -> Batches:
+        for batch in numbered:
+            yield from map(self.chunk, batch.column(0).to_pylist())
+
+    def chunk(self, number: int) -> pa.RecordBatch:
+        serials = np.arange(number, self.n_new, self.n_chunks)
+        rng = np.random.default_rng([self.seed, number])
+        bases, partners, gaps = self.parents.recipe(serials, self.n_new, rng)
+        nearer = self.rows.take(np.where(gaps < 0.5, bases, partners))
+        arrays = nearer.columns
+        for place, column in enumerate(self.columns):
+            stored = self.rows.column(place)
+            if column.kind != "text" and stored.type not in (pa.bool_(), pa.null()):
+                between = _between(column, stored.take(bases), stored.take(partners), gaps)
+                arrays[place] = pc.coalesce(between, arrays[place])
+        return pa.RecordBatch.from_arrays(arrays, schema=self.rows.schema)
+
+
+def _between(column: Column, base: pa.Array, partner: pa.Array, gaps: Array) -> pa.Array:
+    """Null where a parent's value is missing or infinite."""
+    stored = base.type
+    if column.kind == "time":
+        whole = pa.int32() if stored.bit_width == 32 else pa.int64()
+        as_number = Column(column.name, "number")
+        return _between(as_number, base.cast(whole), partner.cast(whole), gaps).cast(stored)
+    with np.errstate(invalid="ignore", over="ignore"):
+        values = interpolate(
+            numbers(column, base), numbers(column, partner), gaps, np.zeros(1, bool)
+        )
+    is_unknown = np.asarray(~np.isfinite(values).all(axis=1))
+    values[is_unknown] = 0
+    if column.kind == "vector":
+        return _as_vectors(values, stored, pa.array(is_unknown))
+    between = _as_numbers(values[:, 0], stored, is_unknown)
+    # Rounding must not carry a value past its parents'.
+    between = pc.min_element_wise(between, pc.max_element_wise(base, partner), skip_nulls=False)
+    return pc.max_element_wise(between, pc.min_element_wise(base, partner), skip_nulls=False)
+
+
+def _as_numbers(values: Array, stored: pa.DataType, mask: Array | None = None) -> pa.Array:
+    is_whole = pa.types.is_integer(stored) or pa.types.is_boolean(stored)
+    return pa.array(np.rint(values) if is_whole else values, mask=mask).cast(stored, safe=False)
+
+
+def _as_vectors(values: Array, stored: pa.DataType, mask: pa.Array) -> pa.Array:
+    n_rows, width = values.shape
+    if not pa.types.is_struct(stored):
+        offsets = np.arange(n_rows + 1, dtype=np.int32) * width
+        entries = _as_numbers(values.ravel(), stored.value_type)
+        return pa.ListArray.from_arrays(offsets, entries, mask=mask).cast(stored)
+    is_sparse = np.count_nonzero(values, axis=1) < width / 2
+    is_stored = (values != 0) | ~is_sparse[:, None]
+    has_index = is_stored & is_sparse[:, None]
+
+    def lists(present: Array, entries: Array, nulls: pa.Array | None = None) -> pa.Array:
+        offsets = np.append(0, present.sum(axis=1).cumsum()).astype(np.int32)
+        return pa.ListArray.from_arrays(offsets, entries, mask=nulls)
+
+    parts = [
+        pa.array(~is_sparse),
+        pa.array(np.full(n_rows, width), mask=~is_sparse),
+        lists(has_index, has_index.nonzero()[1], pa.array(~is_sparse)),
+        lists(is_stored, values[is_stored]),
+    ]
+    typed = [part.cast(field.type) for part, field in zip(parts, stored, strict=True)]
+    return pa.StructArray.from_arrays(typed, fields=list(stored), mask=mask)

@@ -1,0 +1,1 @@
+"""A trained model: its probabilities, threshold, figures, reasons and saved form."""

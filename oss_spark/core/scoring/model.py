@@ -1,0 +1,100 @@
+"""A trained model, which scores without Spark or Java."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.features.encoding import Encoding
+from oss_spark.core.features.records import RecordBinner
+from oss_spark.core.jit import Array
+from oss_spark.core.scoring.calibration import Calibration
+from oss_spark.core.scoring.goals import Decision, decide
+from oss_spark.core.scoring.metrics import Tally, summarise
+from oss_spark.core.table.labels import Classes
+from oss_spark.core.table.tables import Table
+from oss_spark.core.threads import map_on_threads
+from oss_spark.core.trees.ensemble import Ensemble
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    encoding: Encoding
+    trees: Ensemble
+    calibration: Calibration
+    classes: Classes
+    decision: Decision
+    held_out: Tally  # of probabilities, from tasks that had not seen the rows
+    frequencies: Array  # (features, bins): the share of the training rows in each bin
+    importances: Array  # by feature: its share of how far the features move the scores
+    training: dict[str, Any]  # how it was trained
+
+    @property
+    def threshold(self) -> float:
+        return self.decision.threshold
+
+    @property
+    def classes_(self) -> Array:
+        """The two outcomes, in the order of ``predict_proba``'s columns."""
+        return np.array(sorted(self.classes.outcomes))
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What ``oss-spark train --json`` prints."""
+        shares = {
+            column.name: float(self.importances[span].sum()) for column, span in self.encoding.spans
+        }
+        return self.training | {
+            "positive": self.classes.positive,
+            "rows": self.classes.n_positive + self.classes.n_negative,
+            "positives": self.classes.n_positive,
+            "trees": len(self.trees),
+            "goal": self.decision.goal,
+            "threshold": self.threshold,
+            "held_out": summarise(self.held_out, self.threshold)
+            if self.held_out.has_both_classes
+            else None,
+            "importances": dict(sorted(shares.items(), key=lambda item: -item[1])),
+            "notes": self.training["notes"] + self.decision.notes,
+        }
+
+    def with_goal(self, goal: str) -> "Model":
+        """The same trees with the threshold that meets another goal."""
+        tied_vote = float(self.calibration(np.zeros(1))[0])
+        return replace(self, decision=decide(goal, self.held_out, tied_vote))
+
+    def predict_proba(self, table: Any, n_jobs: int | None = None) -> Array:
+        """Both classes' probabilities for each row of a DataFrame, an Arrow table or an array."""
+        positive = self.probability(table, n_jobs)
+        columns = [1 - positive, positive]
+        return np.column_stack(columns if self.classes.positive_index else columns[::-1])
+
+    def predict(self, table: Any, n_jobs: int | None = None) -> Array:
+        is_positive = self.probability(table, n_jobs) >= self.threshold
+        return np.array(self.classes.outcomes).take(is_positive)
+
+    def probability(self, table: Any, n_jobs: int | None = None) -> Array:
+        """The probability of the positive class."""
+        if isinstance(table, Mapping) and any(map(_is_scalar, table.values())):
+            return np.array([self.score_record(table)])
+        rows = Table.of(table).matching(self.encoding.columns)
+        scores = map_on_threads(lambda span: self.score(rows.batch(span)), rows.spans(), n_jobs)
+        return np.concatenate(scores)
+
+    def score(self, batch: pa.RecordBatch) -> Array:
+        return self.calibration(self.trees.margins(self.encoding.bin(batch)))
+
+    def score_record(self, record: Mapping[str, Any]) -> float:
+        """The probability of the positive class for one row, given as a dict."""
+        return self.calibration.of_one(self.trees.margin(self._record_binner.bin(record)))
+
+    @cached_property
+    def _record_binner(self) -> RecordBinner:
+        return RecordBinner(self.encoding)
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__")

@@ -1,0 +1,217 @@
+"""The saved model: one line of JSON and a Parquet table, laid out as Spark ML saves a model."""
+
+import json
+import math
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from oss_spark.core.features.binning import MAX_EDGES, N_BINS
+from oss_spark.core.features.encoding import Encoding, width_of_levels
+from oss_spark.core.scoring.calibration import Calibration
+from oss_spark.core.scoring.goals import Decision
+from oss_spark.core.scoring.metrics import Tally
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.recovery import set_aside
+from oss_spark.core.table.columns import Column
+from oss_spark.core.table.labels import Classes
+from oss_spark.core.trees.ensemble import Ensemble
+from oss_spark.errors import InputError, first_line
+from oss_spark.options import Label
+
+FORMAT_VERSION = 1
+METADATA, TREES = "metadata", "trees"  # folders; the metadata is written last
+OUR_KEY = "oss_spark"  # beside Spark's own keys in the metadata
+SPARK_CLASS = "oss_spark.ml.AdaBoostBalanceModel"
+
+
+def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
+    """Our part of the metadata, and the trees."""
+    encoding, trees = model.encoding, model.trees
+    content = {
+        "columns": [asdict(column) for column in encoding.columns],
+        "edges": [edges.tolist() for edges in encoding.edges],
+        "levels": encoding.levels,
+        "depth": trees.features.shape[1],
+        "calibration": asdict(model.calibration),
+        "classes": asdict(model.classes),
+        "decision": asdict(model.decision),
+        "held_out": {name: values.tolist() for name, values in vars(model.held_out).items()},
+        "frequencies": [np.trim_zeros(row, "b").tolist() for row in model.frequencies],
+        "importances": model.importances.tolist(),
+        "training": model.training,
+    }
+    table = pa.table({
+        "tree": pa.array(range(len(trees)), pa.int32()),
+        "features": pa.array(list(trees.features), pa.list_(pa.int32())),
+        "sides": pa.array([np.packbits(sides).tobytes() for sides in trees.sides], pa.binary()),
+        "votes": pa.array(list(trees.votes), pa.list_(pa.float32())),
+    })  # fmt: skip
+    return {"format": FORMAT_VERSION, "id": _digest(content, trees), "model": content}, table
+
+
+def restore(metadata: str, table: pa.Table, path: object) -> Model:
+    """The inverse of ``dump``, from the whole metadata line. It trusts nothing in the files."""
+    try:
+        saved = json.loads(metadata)[OUR_KEY]
+        if saved["format"] > FORMAT_VERSION:
+            raise InputError(
+                f"The model at {path} has format {saved['format']}, but this oss_spark reads up "
+                f"to {FORMAT_VERSION}; upgrade oss_spark."
+            )
+        model = _build(saved["model"], table.sort_by("tree"))
+        _check(_digest(saved["model"], model.trees) == saved["id"], "its checksum differs")
+        _check_bounds(model)
+    except InputError:
+        raise
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        pa.ArrowException,
+    ) as error:
+        raise damaged(path, error) from None
+    return model
+
+
+def damaged(path: object, cause: object) -> InputError:
+    return InputError(
+        f"The model at {path} is incomplete or was altered ({first_line(cause)}); "
+        "restore it from a copy, or train it again."
+    )
+
+
+def absent(path: object) -> InputError:
+    return InputError(f"There is no model at {path}; give the folder that `oss-spark train` wrote.")
+
+
+def write_folder(model: Model, folder: Path) -> None:
+    ours, table = dump(model)
+    (folder / TREES).mkdir(parents=True)
+    with (folder / TREES / "part-00000.parquet").open("wb") as file:
+        pq.write_table(table, file)
+    (folder / METADATA).mkdir()
+    line = json.dumps({"class": SPARK_CLASS, OUR_KEY: ours}, separators=(",", ":"))
+    with (folder / METADATA / "part-00000.txt").open("wb") as file:
+        file.write(f"{line}\n".encode())
+
+
+def publish_folder(model: Model, folder: Path) -> None:
+    if folder.exists():
+        raise InputError(f"{folder} already exists; remove it or choose another path.")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".", dir=folder.parent) as staging:
+        write_folder(model, Path(staging, "model"))
+        Path(staging, "model").rename(folder)
+
+
+def read_folder(folder: Path) -> Model:
+    def parts(name: str) -> list[bytes]:
+        return [p.read_bytes() for p in (folder / name).iterdir() if p.name.startswith("part-")]
+
+    if not folder.exists() and set_aside(folder).exists():  # a replacement is under way, or died
+        folder = set_aside(folder)
+    if not (folder / METADATA).is_dir() and not (folder / TREES).is_dir():
+        raise absent(folder)
+    try:
+        metadata = b"".join(parts(METADATA)).decode()
+        table = pa.concat_tables(
+            pq.ParquetFile(pa.BufferReader(part)).read() for part in parts(TREES)
+        )
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise damaged(folder, error) from None
+    return restore(metadata, table, folder)
+
+
+def model_id(model: Model) -> str:
+    """A hash of everything that is saved."""
+    return str(dump(model)[0]["id"])
+
+
+def _digest(content: dict[str, Any], trees: Ensemble) -> str:
+    digest = sha256(json.dumps(content, sort_keys=True).encode())
+    for array in (trees.features, trees.sides, trees.votes):
+        digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
+    return digest.hexdigest()[:32]
+
+
+def _build(content: dict[str, Any], table: pa.Table) -> Model:
+    n_trees, depth = table.num_rows, content["depth"]
+    _check(depth in range(1, 9), "its trees are too deep")
+    bits = np.frombuffer(b"".join(table["sides"].to_pylist()), np.uint8)
+    trees = Ensemble(
+        np.array(table["features"].combine_chunks().flatten(), np.int32).reshape(n_trees, depth),
+        np.unpackbits(bits).reshape(n_trees, depth, N_BINS),
+        np.array(table["votes"].combine_chunks().flatten(), np.float32).reshape(
+            n_trees, 1 << depth
+        ),
+    )
+    encoding = Encoding(
+        [Column(**column) for column in content["columns"]],
+        [np.array(edges, np.float64) for edges in content["edges"]],
+        content["levels"],
+    )
+    frequencies = np.zeros((len(encoding.edges), N_BINS))
+    for row, shares in zip(frequencies, content["frequencies"], strict=True):
+        row[: len(shares)] = shares
+    return Model(
+        encoding,
+        trees,
+        Calibration(**content["calibration"]),
+        Classes(**content["classes"]),
+        Decision(**content["decision"]),
+        Tally(
+            **{name: np.array(values, np.float64) for name, values in content["held_out"].items()}
+        ),
+        frequencies,
+        np.array(content["importances"], np.float64),
+        content["training"],
+    )
+
+
+def _check_bounds(model: Model) -> None:
+    """A checksum can be forged, and kernels check no index: so check here what they rely on."""
+    encoding, features = model.encoding, model.trees.features
+    for column in encoding.columns:
+        n_levels = len(encoding.levels[column.name]) if column.kind == "text" else 0
+        widths = {
+            "number": 1,
+            "text": width_of_levels(n_levels),
+            "time": 4,
+            "vector": max(1, int(column.width)),
+        }
+        _check(isinstance(column.name, str), "a column has no name")
+        _check(
+            all(isinstance(level, str) for level in encoding.levels.get(column.name, [])),
+            "a level is not text",
+        )
+        _check(column.width == widths[column.kind], "a column has the wrong width")
+    _check(
+        sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing"
+    )
+    _check(all(e.ndim == 1 and len(e) <= MAX_EDGES for e in encoding.edges), "too many bins")
+    _check(
+        all(np.isfinite(e).all() and (e[1:] > e[:-1]).all() for e in encoding.edges),
+        "bins are out of order",
+    )
+    _check(((features >= 0) & (features < len(encoding.edges))).all(), "a tree names no feature")
+    _check(np.isfinite(model.trees.votes).all(), "a vote is not a number")
+    constants = *vars(model.calibration).values(), model.threshold
+    _check(all(map(math.isfinite, constants)), "its calibration is not a number")
+    _check(
+        all(isinstance(value, Label) for value in model.classes_.tolist()), "a class is not a value"
+    )
+    _check(bool(model.summary and model.classes.outcomes), "its summary is missing")
+
+
+def _check(holds: object, complaint: str) -> None:
+    if not holds:
+        raise ValueError(complaint)

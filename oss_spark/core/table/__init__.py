@@ -1,0 +1,1 @@
+"""The user's rows as Arrow batches: their columns, labels and hashes."""

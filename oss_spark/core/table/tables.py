@@ -1,0 +1,150 @@
+"""Any table in memory, read as Arrow batches without copying the whole."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.jit import Array
+from oss_spark.core.table.columns import SPARK_VECTOR_FIELDS, Column, choose_features, require_kinds
+from oss_spark.errors import InputError, require_columns
+
+UNNAMED = "features"  # an array is one vector column, named as on Spark
+_BATCH_VALUES, _BATCH_ROWS = 2**21, 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    # Arrow arrays, or NumPy or SciPy arrays of numbers; one with two dimensions holds vectors.
+    columns: dict[str, Any]
+    n_rows: int
+    has_names: bool = True
+    is_used: Array | None = None  # by row; None for all
+
+    @classmethod
+    def of(cls, data: Any) -> "Table":
+        """Takes pandas, anything that exports Arrow (such as Polars), arrays and dicts."""
+        if isinstance(data, Table):
+            return data
+        if hasattr(data, "iloc") and hasattr(data, "columns"):
+            names = choose_features([str(name) for name in data.columns], None, None)
+            values = (series for _, series in data.items())
+            return cls(dict(zip(names, values, strict=True)), len(data))
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            data = pa.Table.from_struct_array(pa.array(data))
+        if has_named_columns(data):
+            table = pa.table(data)
+            names = choose_features(table.column_names, None, None)
+            return cls(dict(zip(names, table.columns, strict=True)), table.num_rows)
+        matrix = data.tocsr() if hasattr(data, "tocsr") else np.asarray(data)
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise InputError(
+                f"An array of shape {matrix.shape} and type {matrix.dtype} is not a table; give "
+                "rows of numbers, or a DataFrame where there is text."
+            )
+        return cls({UNNAMED: matrix}, matrix.shape[0], has_names=False)
+
+    def select(self, names: Sequence[str]) -> "Table":
+        return replace(self, columns={name: _readable(name, self.columns[name]) for name in names})
+
+    def matching(self, columns: Sequence[Column]) -> "Table":
+        """The model's columns: by name, or by position where one side has no names."""
+        names = [column.name for column in columns]
+        table = self
+        if not self.has_names and len(columns) == 1 and columns[0].kind == "vector":
+            table = Table({names[0]: self.columns[UNNAMED]}, self.n_rows)
+        elif not self.has_names and self.columns[UNNAMED].shape[1] == len(columns):
+            matrix = self.columns[UNNAMED]
+            dense = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+            table = Table(dict(zip(names, dense.T, strict=True)), self.n_rows)
+        elif names == [UNNAMED] and UNNAMED not in self.columns:
+            matrix = np.column_stack([np.asarray(c, np.float64) for c in self.columns.values()])
+            table = Table({UNNAMED: matrix}, self.n_rows)
+        require_columns(names, table.columns, "the model needs it")
+        table = table.select(names)
+        require_kinds(columns, table.batch(slice(0, 0)).schema)
+        return table
+
+    def spans(self) -> list[slice]:
+        """Equal runs of rows, each small enough to stay in cache."""
+        # A column counts for less: it is not copied, and each batch costs it a few Python calls.
+        width = ceil(sum(c.shape[1] if _is_matrix(c) else 0.25 for c in self.columns.values()))
+        n_spans = max(1, -(-self.n_rows // min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))))
+        n_spans += n_spans % 2 if n_spans > 1 else 0
+        ends = [self.n_rows * span // n_spans for span in range(n_spans + 1)]
+        return [slice(start, stop) for start, stop in pairwise(ends)]
+
+    def batch(self, span: slice) -> pa.RecordBatch:
+        arrays = [_to_arrow(values[span]) for values in self.columns.values()]
+        batch = pa.RecordBatch.from_arrays(arrays, names=list(self.columns))
+        return batch if self.is_used is None else batch.filter(self.is_used[span])
+
+    def take(self, rows: Array) -> pa.RecordBatch:
+        """These of all the rows, whether used or not."""
+        parts = (_rows_of(values, rows) for values in self.columns.values())
+        return pa.RecordBatch.from_arrays(list(map(_to_arrow, parts)), names=list(self.columns))
+
+    def column(self, name: str) -> pa.Array:
+        return _to_arrow(self.columns[name])
+
+
+def has_named_columns(data: Any) -> bool:
+    if isinstance(data, Mapping):
+        return not hasattr(data, "tocsr")  # one of SciPy's sparse matrices is a dict
+    return hasattr(data, "columns") and (
+        hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__")
+    )
+
+
+def _is_matrix(values: Any) -> bool:
+    return bool(getattr(values, "ndim", 1) == 2)
+
+
+def _rows_of(values: Any, rows: Array) -> Any:
+    if isinstance(values, np.ndarray) and values.flags.c_contiguous:
+        return values.take(rows, axis=0)  # far quicker than an index, but it would copy any other
+    return values.take(rows) if isinstance(values, pa.Array | pa.ChunkedArray) else values[rows]
+
+
+def _readable(name: str, values: Any) -> Any:
+    """A pandas column as a view of its numbers, or else converted once."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return _to_arrow(values) if "view" in str(values.type) else values
+    if not hasattr(values, "iloc"):
+        return values
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        view = values.to_numpy()
+        return pa.array(view) if view.flags.contiguous else view
+    try:
+        return pa.array(values)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"Column {name!r} mixes types ({error}); convert it to numbers or to text."
+        ) from None
+
+
+def _to_arrow(values: Any) -> pa.Array:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+    if isinstance(values, pa.Array):  # Arrow cannot yet take rows from the views that Polars uses
+        if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
+            return pa.DictionaryArray.from_arrays(values.indices, _to_arrow(values.dictionary))
+        return values.cast(pa.large_string()) if values.type == pa.string_view() else values
+    if not _is_matrix(values):
+        return pa.array(np.ascontiguousarray(values))
+    if not hasattr(values, "tocsr"):
+        return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
+    values.sum_duplicates()  # on our own copy of some rows; it sorts them too
+    n_rows, width = values.shape
+    starts = values.indptr.astype(np.int32)
+    fields = [
+        np.zeros(n_rows, np.int8),
+        np.full(n_rows, width, np.int32),
+        pa.ListArray.from_arrays(starts, values.indices.astype(np.int32, copy=False)),
+        pa.ListArray.from_arrays(starts, values.data),
+    ]
+    return pa.StructArray.from_arrays(fields, SPARK_VECTOR_FIELDS)

@@ -1,0 +1,92 @@
+"""The whole job in one process: the same profile, plan, map and reduce as on Spark, on threads."""
+
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oss_spark.core.features.intake import (
+    IS_MINORITY,
+    Intake,
+    Survey,
+    needed_columns,
+    read_flags,
+    read_weights,
+)
+from oss_spark.core.jit import Array
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.columns import describe
+from oss_spark.core.table.labels import Classes
+from oss_spark.core.table.tables import Table
+from oss_spark.core.threads import count_threads, map_on_threads, single_threaded_blas
+from oss_spark.core.training.driver import Training
+from oss_spark.core.training.rows import Rows
+from oss_spark.core.training.task import Member, run_task
+from oss_spark.errors import InputError
+from oss_spark.options import TableOptions, TrainOptions
+
+
+def train(
+    table: Table, labels: pa.Array, label: str | None, options: TrainOptions, n_jobs: int | None
+) -> Model:
+    """``label`` names the labels, and keeps a column of that name out of the features."""
+    table, intake, classes = take_in(table, labels, label, options)
+    training = Training.prepare(intake, classes, partial(survey, table, n_jobs=n_jobs), options)
+    plan = training.brief.plan
+
+    def read(span: slice) -> tuple[Rows, Array]:
+        rows, receipt = training.binner.rows(table.batch(span))
+        return rows.distinct(), receipt
+
+    parts, receipts = zip(*map_on_threads(read, table.spans(), n_jobs), strict=True)
+
+    def run(task: int) -> Member:
+        return run_task(training.brief, task, (plan.route(part, task) for part in parts))
+
+    with single_threaded_blas():
+        members = map_on_threads(run, range(plan.n_partitions), n_jobs)
+        return training.reduce(
+            members, np.sum(receipts, axis=0), {"label": label, "label_type": str(labels.type)}
+        )
+
+
+def take_in(
+    table: Table, labels: pa.Array, label: str | None, options: TableOptions
+) -> tuple[Table, Intake, Classes]:
+    """The columns and rows to work on, how to read them, and their classes."""
+    if len(labels) != table.n_rows:
+        raise InputError(
+            f"There are {table.n_rows:,} rows but {len(labels):,} labels; give one label a row."
+        )
+    features, roles = needed_columns(list(table.columns), options, label)
+    table = table.select([*features, *roles.values()])
+    is_labelled = ~np.asarray(labels.is_null(nan_is_null=True))
+    is_used = is_counted = is_labelled
+    if name := roles.get("weight_col"):
+        is_used = is_counted = is_used & (read_weights(table.column(name), name) > 0)
+    if name := roles.get("validation_col"):
+        is_counted = is_used & ~read_flags(table.column(name), name)
+    tallied = pc.value_counts(labels if is_counted.all() else labels.filter(is_counted))
+    counts = dict(zip(*(field.to_pylist() for field in tallied[:2000].flatten()), strict=True))
+    classes = Classes.choose(counts | {None: int((~is_labelled).sum())}, options.positive)
+    is_minority = np.asarray(pc.is_in(labels, pa.array(classes.minority, labels.type)))
+    first = int(is_used.argmax())
+    columns = describe(table.batch(slice(first, first + 100)).select(features))
+    table = replace(
+        table,
+        columns=table.columns | {IS_MINORITY: is_minority},
+        is_used=None if is_used.all() else is_used,
+    )
+    return table, Intake(columns, roles, options.seed), classes
+
+
+def survey(table: Table, intake: Intake, n_jobs: int | None) -> Survey:
+    spans = table.spans()
+    n_shares = min(count_threads(n_jobs), len(spans))
+    shares = [spans[share::n_shares] for share in range(n_shares)]
+    return reduce(
+        Survey.merge,
+        map_on_threads(lambda own: intake.survey(map(table.batch, own)), shares, n_jobs),
+    )

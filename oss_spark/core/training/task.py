@@ -1,0 +1,191 @@
+"""The map: one task cleans, balances and boosts its own rows, and needs nothing from the others."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oss_spark.core.features.binning import MISSING, N_BINS, transposed
+from oss_spark.core.jit import Array
+from oss_spark.core.neighbours.slabs import Cloud, select_in_blocks
+from oss_spark.core.neighbours.smote import Parents, interpolate
+from oss_spark.core.scoring.metrics import Tally
+from oss_spark.core.table.hashing import ONE
+from oss_spark.core.training.boosting import Booster
+from oss_spark.core.training.decoding import Decoder
+from oss_spark.core.training.plan import Plan
+from oss_spark.core.training.rows import Rows
+from oss_spark.core.training.settings import Settings
+from oss_spark.core.training.trend import MAX_FEATURES, as_trees, fit_trend
+from oss_spark.core.trees.ensemble import Ensemble
+from oss_spark.core.trees.views import Layout
+
+Account = dict[str, int | str]
+
+MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
+
+_GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
+_WIDEST_MARGIN = 400
+_LOSSES = np.logaddexp(0, np.arange(-30 * _GRID, 30 * _GRID) / _GRID)  # by log-odds of a mistake
+_NEGLIGIBLE = 0.005  # a gain in log loss, for each held-out minority row
+_TEMPER = 0.7  # calibration will undo a member's overconfidence, so stopping forgives some
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """What every task is told."""
+
+    settings: Settings
+    plan: Plan
+    decoder: Decoder | None  # for the steps that need values, not bins
+    layout: Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """What one task hands back."""
+
+    trees: Ensemble
+    held_out: Tally  # of margins, with the minority as positives
+    trend: Array  # (features, bins): a vote that the reduce turns into trees
+    account: Account
+
+
+def run_task(brief: Brief, task: int, parts: Iterable[Rows]) -> Member:
+    """``parts`` hold the rows routed to the task, in any order."""
+    rng = np.random.default_rng([brief.settings.seed, task])
+    rows, held_out, final = brief.plan.split(Rows.stack(list(parts)).distinct(), task)
+    member = _learn(rows, held_out, brief, rng)
+    if final is None:
+        return member
+    n_rounds = len(member.trees) or brief.settings.n_rounds
+    settings = replace(brief.settings, n_rounds=n_rounds, stops_early=False)
+    refitted = _learn(final, held_out.take(np.arange(0)), replace(brief, settings=settings), rng)
+    scored: Account = {"held_out_rows": member.account["held_out_rows"]}
+    return replace(refitted, held_out=member.held_out, account=refitted.account | scored)
+
+
+def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -> Member:
+    settings, trend = brief.settings, np.zeros((rows.bins.shape[1], N_BINS))
+    n_majority, n_minority = rows.by_class(rows.counts)
+    account: Account = {
+        "majority_rows": round(n_majority),
+        "minority_rows": round(n_minority),
+        "held_out_rows": round(held_out.counts.sum()),
+        "selection": "none",
+        "removed_by_cnn": 0,
+        "removed_by_tomek": 0,
+        "added_by_oversampling": 0,
+    }
+    if not (n_majority and n_minority):
+        return Member(Ensemble.blank(0, settings.max_depth), _tally(held_out, None), trend, account)
+
+    decoder = brief.decoder
+    if decoder and settings.trend_share and len(trend) <= MAX_FEATURES:
+        trend = settings.trend_share * fit_trend(rows, decoder)
+    if decoder and settings.selection != "none":
+        rows, removed = _clean(rows, decoder, settings)
+        account |= removed
+    if settings.oversampling != "none":
+        n_majority, n_minority = rows.by_class(rows.counts)
+        n_new = account["added_by_oversampling"] = max(round(n_majority - n_minority), 0)
+        if decoder and settings.oversampling == "smote":
+            rows = _add_synthetic(rows, min(n_new, len(rows)), decoder, settings.block_rows, rng)
+    stages = _balanced(rows, brief).grow(rng)
+    bins = transposed(held_out.bins)
+    trees, margins = _while_it_helps(stages, held_out, bins, settings)
+    margins += as_trees(trend, settings.max_depth).margins(bins)
+    if len(held_out) and not brief.plan.late_arc:  # now that the fold is scored, it can teach too
+        both = Rows.stack([rows, held_out])
+        trees = _balanced(both.scaled(np.ones(len(both))), brief).revote(trees)
+    return Member(trees, _tally(held_out, margins), trend, account)
+
+
+def _balanced(rows: Rows, brief: Brief) -> Booster:
+    majority_weight, minority_weight = rows.by_class(rows.weights)
+    copies = 1.0 if brief.settings.oversampling == "none" else majority_weight / minority_weight
+    return Booster(rows, copies, brief.layout, brief.settings)
+
+
+def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
+    return Cloud(
+        decoder.metric, rows.keys, rows.counts, partial(decoder.values, rows.bins, rows.keys)
+    )
+
+
+def _clean(rows: Rows, decoder: Decoder, settings: Settings) -> tuple[Rows, Account]:
+    method = "oss" if settings.selection == "auto" else settings.selection
+    condensed, is_linked = select_in_blocks(
+        _cloud(rows, decoder), settings.block_rows, method, settings.condense
+    )
+    linked, remaining = condensed[is_linked].sum(), rows.by_class(condensed)[0]
+    if linked == remaining or (settings.selection == "auto" and linked > MOST_LINKED * remaining):
+        is_linked[:] = False
+        method = "cnn" if method == "oss" else "none"
+    account: Account = {
+        "selection": method,
+        "removed_by_cnn": round((rows.counts - condensed).sum()),
+        "removed_by_tomek": round(condensed[is_linked].sum()),
+    }
+    return rows.scaled(np.where(is_linked, 0.0, condensed / rows.counts)), account
+
+
+def _add_synthetic(
+    rows: Rows, n_new: int, decoder: Decoder, block_rows: int, rng: np.random.Generator
+) -> Rows:
+    cloud, minority = _cloud(rows, decoder), np.flatnonzero(rows.is_minority)
+    parents = Parents.find(cloud, minority, 8 * block_rows)
+    parts = [rows]
+    for part in np.array_split(np.arange(n_new), 1 + n_new * rows.bins.shape[1] // 2**18):
+        bases, partners, gaps = parents.recipe(part, n_new, rng)
+        values = interpolate(
+            cloud.values(bases), cloud.values(partners), gaps, decoder.metric.is_category
+        )
+        base_bins, partner_bins = rows.bins[bases], rows.bins[partners]
+        nearer = np.where(gaps[:, None] < 0.5, base_bins, partner_bins)
+        is_missing = (base_bins == MISSING) | (partner_bins == MISSING)
+        bins = np.where(is_missing, nearer, decoder.bins(values))
+        weights = rows.weights[bases] / rows.counts[bases]
+        parts.append(Rows.of(bins, np.full(len(part), ONE), weights, rows.tags[bases]))
+    return Rows.stack(parts)
+
+
+def _while_it_helps(
+    stages: Iterator[Ensemble], held_out: Rows, bins: Array, settings: Settings
+) -> tuple[Ensemble, Array]:
+    """Take trees until the held-out rows have long stopped improving."""
+    margins, is_minority = np.zeros(len(held_out)), held_out.is_minority
+    majority_weight, minority_weight = held_out.by_class(held_out.weights)
+    is_judged = settings.stops_early and majority_weight and minority_weight
+    taken, losses, negligible = [], [], _NEGLIGIBLE * minority_weight
+    signs = np.where(is_minority, -_GRID, _GRID)
+    slopes = signs * _TEMPER
+    shifts = (
+        signs * np.log(minority_weight / majority_weight if is_judged else 1) + len(_LOSSES) / 2
+    )
+    for trees in stages:
+        taken.append(trees)
+        margins += trees.margins(bins)
+        if is_judged:
+            steps = (margins * slopes + shifts).astype(np.intp)
+            losses.append(float((_LOSSES.take(steps, mode="clip") * held_out.weights).sum()))
+            # The merged vote averages away much of what a lone member overfits, so be patient.
+            enough = min(losses) + negligible
+            n_best = next(n for n, loss in enumerate(losses, 1) if loss <= enough)
+            if len(losses) - n_best >= max(6 if settings.is_careful else 3, n_best / 2):
+                break
+    return Ensemble.join(taken), margins
+
+
+def _tally(rows: Rows, margins: Array | None) -> Tally:
+    if margins is None or not len(rows):
+        return Tally(np.empty(0), np.empty(0), np.empty(0))
+    steps = np.rint(margins.clip(-_WIDEST_MARGIN, _WIDEST_MARGIN) * _GRID).astype(np.int64)
+    lowest = steps.min()
+    steps -= lowest
+    n_majority, size = len(rows) - np.count_nonzero(rows.is_minority), steps.max() + 1
+    negatives = np.bincount(steps[:n_majority], rows.weights[:n_majority], size)
+    positives = np.bincount(steps[n_majority:], rows.weights[n_majority:], size)
+    seen = np.flatnonzero(negatives + positives)
+    return Tally((seen + lowest) / _GRID, positives[seen], negatives[seen])

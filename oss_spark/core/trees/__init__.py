@@ -1,0 +1,1 @@
+"""The kernels that grow symmetric trees, give them votes and score them."""
