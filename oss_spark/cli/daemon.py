@@ -9,8 +9,8 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if not entry.endswith((".zip", ".jar"))]
     from pyspark.daemon import manager
 
-    from oss_spark.core.training.warming import warm_up
+    from oss_spark.core.training.warming import warm_scoring
 
-    warm_up()
+    warm_scoring()
     gc.freeze()  # a worker collects after every task, and need not walk the libraries
     manager()

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
-from oss_spark.cli.declarations import Common
+from oss_spark.cli.declarations import Common, Train
 from oss_spark.cli.launching import launch, not_started
-from oss_spark.core.training.warming import warm_up
+from oss_spark.core.training.warming import warm_scoring, warm_training
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -95,7 +95,8 @@ def _start(command: _Command) -> "SparkSession":
 
     log.info("Starting Spark")
     options = command.options
-    Thread(target=warm_up, daemon=True).start()  # while the JVM starts
+    warm = warm_training if isinstance(options, Train) else warm_scoring
+    Thread(target=warm, daemon=True).start()  # while the JVM starts
     gateway = None if is_submitted() else launch(options, command.cleanup)
     SparkContext._ensure_initialized(gateway=gateway)
     conf = SparkConf()

@@ -1,6 +1,7 @@
 """How kernels are compiled, and the array types that they share."""
 
 import logging
+import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -40,12 +41,9 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
     try:
         compiled: Any = _declare(cache=True)(function)
-        folder = Path(compiled.stats.cache_path)
-        folder.mkdir(parents=True, exist_ok=True)
+        compiled.compile = partial(_compile_alone, compiled.compile, _lock_file())
     except (RuntimeError, OSError):  # no folder can hold the cache
-        return cast(Function, _declare()(function))
-    lock = FileLock(folder / "compiling.lock", is_singleton=True)
-    compiled.compile = partial(_compile_alone, compiled.compile, lock)
+        compiled = _declare()(function)
     return cast(Function, compiled)
 
 
@@ -66,9 +64,22 @@ def _imported_code(module: dict[str, Any]) -> int:
     return checksum
 
 
-def _compile_alone(compile_: Callable[[Any], Any], lock: BaseFileLock, signature: Any) -> Any:
+@cache
+def _lock_file() -> Path:
+    """One for all kernels, since one compilation may start another."""
+    folder = Path(str(_declare(cache=True)(frozen).stats.cache_path))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / "compiling.lock"
+
+
+@cache
+def _lock(file: Path, _process: int) -> BaseFileLock:
+    return FileLock(file)  # a forked process cannot use its parent's
+
+
+def _compile_alone(compile_: Callable[[Any], Any], file: Path, signature: Any) -> Any:
     """An executor's workers start together: one compiles, and the others load what it saved."""
-    with lock, event.install_listener("numba:compile", _Announcer()):
+    with _lock(file, os.getpid()), event.install_listener("numba:compile", _Announcer()):
         return compile_(signature)
 
 

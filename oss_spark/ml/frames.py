@@ -108,8 +108,10 @@ class Frame:
         self, name: str, function: Callable[[pa.RecordBatch], Any], names: Sequence[str], type_: str
     ) -> "Frame":
         """With a column computed from ``names`` alone: the others never leave the JVM."""
-        has_arrow_udf = hasattr(F, "arrow_udf")  # Spark 4.1 and later: no detour through pandas
-        bundles = self._bundles(names) if has_arrow_udf else [[own] for own in names]
+        arrow_udf: Any = getattr(
+            F, "arrow_udf", None
+        )  # Spark 4.1 and later: no detour through pandas
+        bundles = self._bundles(names) if arrow_udf else [[own] for own in names]
         # As numbers, timestamps are safe from pandas, which would move them to local time.
         is_moment = [isinstance(self.types[bundle[0]], TimestampType) for bundle in bundles]
         inputs = []
@@ -118,7 +120,7 @@ class Frame:
             if len(bundle) > 1:
                 arrays[f"\x1fbundle {len(arrays)}"] = F.expr(self._as_one(bundle))
                 inputs.append(F.col(f"c{len(self.names) + len(arrays) - 1}"))
-            elif isinstance(self.types[bundle[0]], VectorUDT) and not has_arrow_udf:
+            elif isinstance(self.types[bundle[0]], VectorUDT) and not arrow_udf:
                 inputs.append(vector_to_array(self[bundle[0]]))
             else:
                 inputs.append(F.unix_seconds(self[bundle[0]]) if moment else self[bundle[0]])
@@ -133,10 +135,8 @@ class Frame:
         def on_pandas(*columns: pd.Series) -> pd.Series:
             return on_arrow(*map(pa.array, columns)).to_pandas()
 
-        if hasattr(F, "arrow_udf"):
-            udf = F.arrow_udf(on_arrow, type_)
-        else:
-            udf = pandas_udf(on_pandas, type_)  # type: ignore[call-overload]
+        declare: Any = arrow_udf or pandas_udf
+        udf = declare(on_arrow if arrow_udf else on_pandas, type_)
         # An array that is named twice is still sent once, but Spark then builds it in the scan's
         # own generated code, and does not queue the columns that it was made from.
         again = [column for column, bundle in zip(inputs, bundles, strict=True) if len(bundle) > 1]

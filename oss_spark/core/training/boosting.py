@@ -15,7 +15,6 @@ from oss_spark.core.trees.growing import grow_tree
 from oss_spark.core.trees.views import MOST_CELLS, N_GROUPS, Layout
 from oss_spark.core.trees.voting import ALGORITHMS, LOGISTIC, Ballot, draw, reweigh, set_votes
 
-ROUNDS_PER_STAGE = 10
 _MOST_LUCK = 2.0  # among splits that few positives cannot tell apart, let each have its turn
 
 
@@ -47,10 +46,9 @@ class Booster:
         settings, (layout, _, counts) = self.settings, self.table
         n_drawn = float(min(settings.sample_rows, len(counts))) if settings.sample_rows else np.inf
         candidates = Candidates(layout.separations, takes_all=not settings.sample_rows)
-        for done in range(0, settings.n_rounds, ROUNDS_PER_STAGE):
-            trees = Ensemble.blank(
-                min(ROUNDS_PER_STAGE, settings.n_rounds - done), settings.max_depth
-            )
+        per_stage = 20 if settings.is_careful else 10  # careful trees take smaller steps
+        for done in range(0, settings.n_rounds, per_stage):
+            trees = Ensemble.blank(min(per_stage, settings.n_rounds - done), settings.max_depth)
             phases, gains = (
                 rng.random((len(trees), candidates.size + 1)),
                 np.zeros(trees.features.shape),

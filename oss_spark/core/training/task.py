@@ -173,7 +173,7 @@ def _while_it_helps(
             # The merged vote averages away much of what a lone member overfits, so be patient.
             enough = min(losses) + negligible
             n_best = next(n for n, loss in enumerate(losses, 1) if loss <= enough)
-            if len(losses) - n_best >= max(6 if settings.is_careful else 3, n_best / 2):
+            if len(losses) - n_best >= max(3, n_best / 2):
                 break
     return Ensemble.join(taken), margins
 

@@ -34,7 +34,8 @@ def grow_tree(
     )
     starts, depth = _lay_end_to_end(groups), len(features)
     cells = np.empty((1 << (depth - 1), (starts[-1] + 31) & -32), np.int64)
-    wholes, nodes, n_nodes = np.empty(len(cells), np.int64), np.zeros(len(rows), np.uint8), 1
+    wholes, nodes = np.empty(len(cells), np.int64), np.zeros(len(rows), np.uint8)
+    n_nodes = np.int64(1)  # a literal would have its own compilation
     words = _sum_root(bins, rows, packed, sources, groups, starts, cells[0])
     wholes[0] = whole
     _accumulate(cells[0], starts, whole)

@@ -47,7 +47,7 @@ def _place_bins(shares: Array) -> Array:
     places = np.empty(shares.shape, np.uint16)
     order, masses = np.empty(N_BINS, np.uint8), np.empty(N_BINS)
     for feature in range(len(shares)):
-        n_seen, median, remaining = 0, 0, 0.5
+        n_seen, median, remaining = 0, np.int64(0), 0.5
         for bin_ in range(N_BINS):
             if shares[feature, bin_] > 0:
                 order[n_seen], masses[n_seen] = bin_, shares[feature, bin_]

@@ -1,0 +1,41 @@
+import os
+import subprocess
+import sys
+
+FORKED = """
+import multiprocessing, numpy as np
+from oss_spark.core.table.hashing import find_distinct, scramble
+words = scramble(np.arange(3, dtype=np.uint64))
+def count():
+    return len(find_distinct(words)[0])
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(count))
+"""
+
+
+def run(folder, program):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    return subprocess.run(
+        [sys.executable, "-c", program],
+        cwd=folder,
+        env=env,
+        check=True,
+        capture_output=True,
+        text=True,
+    )
+
+
+def test_a_forked_process_can_use_a_kernel_that_its_parent_has_not(tmp_path):
+    assert run(tmp_path, FORKED).stdout == "3\n"
+
+
+def test_a_kernel_is_compiled_again_only_when_code_that_it_imports_changes(tmp_path):
+    inner = "from oss_spark.core.jit import helper\n@helper\ndef inner():\n    return {}\n"
+    outer = "from oss_spark.core.jit import kernel\nfrom a import inner\n@kernel\ndef outer():\n    return inner()\n"
+    (tmp_path / "b.py").write_text(outer)
+    seen = []
+    for value in (1, 1, 2):
+        (tmp_path / "a.py").write_text(inner.format(value))
+        result = run(tmp_path, "import b; print(b.outer())")
+        seen.append((int(result.stdout), "Compiling" in result.stderr))
+    assert seen == [(1, True), (1, False), (2, True)]
