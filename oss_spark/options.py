@@ -56,7 +56,7 @@ class TrainOptions(TableOptions):
         at_most=10_000,
     )
     max_depth: int | None = option(
-        None, "Depth of each tree. Default: from the minority's size.", at_least=1, at_most=8
+        None, "Depth of each tree. Default: from the table's shape.", at_least=1, at_most=8
     )
     learning_rate: float | None = option(
         None, "Shrinks each tree's vote. Default: from the minority's size.", above=0, at_most=2

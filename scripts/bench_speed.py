@@ -18,10 +18,13 @@ from tables import print_table
 
 LARGE = "creditcard flights-cancelled covtype-4-vs-2 donors kdd99-http kdd99-probe skin"
 PARTS = {
-    "fit": (speed_local.fit, f"{LARGE} 1000000x30 10000000x30 500000x12-text 300000x300-sparse"),
+    "fit": (
+        speed_local.fit,
+        f"{LARGE} 1000000x30 10000000x30 500000x12-text 300000x300-sparse 400000x20 300000x200",
+    ),
     "small": (
         speed_local.fit,
-        "5000x20 hypothyroid ozone wine-quality mammography letter-z adult 8000x2000",
+        "5000x20 hypothyroid ozone wine-quality mammography letter-z adult 40000x30 8000x2000",
     ),
     "score": (speed_local.score, "creditcard flights-cancelled 1000000x30"),
     "select": (
@@ -32,7 +35,8 @@ PARTS = {
     "blocks": (speed_local.blocks, "100000x30 1000000x30 creditcard flights-cancelled"),
     "cores": (speed_local.cores, "creditcard 1000000x30"),
     "compilation": (speed_local.compilation, "flights-cancelled"),
-    "spark": (speed_spark.spark, "creditcard flights-cancelled 1000000x30 2700000x30"),
+    "spark": (speed_spark.spark, "creditcard flights-cancelled 2700000x30 13400000x30"),
+    "samplers": (speed_spark.samplers, "130000x30"),
     "commands": (speed_spark.commands, "creditcard"),
 }
 

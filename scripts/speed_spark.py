@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from imblearn import over_sampling, under_sampling
 from pyspark.ml.classification import GBTClassifier
 from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.feature import VectorAssembler
@@ -24,6 +25,15 @@ from timing import OURS, against_fastest, race
 
 Rows = Iterator[dict[str, Any]]
 CORES = len(os.sched_getaffinity(0))
+_MOST_FOR_GBT = 5_000_000  # rows; beyond, it takes many minutes
+SAMPLERS = {
+    "OneSidedSelection": under_sampling.OneSidedSelection(n_jobs=-1, random_state=0),
+    "TomekLinks": under_sampling.TomekLinks(n_jobs=-1),
+    "CondensedNearestNeighbour": None,  # imbalanced-learn's refits for every row that it keeps
+    "SMOTE": over_sampling.SMOTE(random_state=0),
+    "RandomOverSampler": over_sampling.RandomOverSampler(random_state=0),
+    "RandomUnderSampler": under_sampling.RandomUnderSampler(random_state=0),
+}
 XGBOOST_SCRIPT = f"""
 import sys
 from pyspark.ml.feature import VectorAssembler
@@ -36,19 +46,42 @@ SparkXGBClassifier(num_workers={CORES}).fit(rows).write().overwrite().save(sys.a
 
 
 def spark(data: Path, names: list[str]) -> Rows:
+    return _in_one_session(_fit_and_score, data, names)
+
+
+def samplers(data: Path, names: list[str]) -> Rows:
+    return _in_one_session(_resample, data, names)
+
+
+def _in_one_session(measure: Callable[..., Rows], data: Path, names: list[str]) -> Rows:
     with TemporaryDirectory() as folder:
         prepare_environment(Path(folder))
         quiet = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
         with SparkSession.builder.config(map=quiet).getOrCreate() as session:
             for place, name in enumerate(["20000x30", *names]):  # the first only warms the JVM
-                tables = [
-                    session.read.parquet(path) for path in _saved(data, name, f"{folder}/{place}")
-                ]
-                rows = list(_on_spark(*tables, most_runs=3 if place else 1))
+                tables = map(session.read.parquet, _saved(data, name, f"{folder}/{place}"))
+                rows = list(measure(*tables, most_runs=3 if place else 1))
                 yield from ({"table": name} | row for row in rows if place)
 
 
-def _on_spark(
+def _resample(train: DataFrame, *_: DataFrame, most_runs: int) -> Rows:
+    """Spark has no samplers of its own. A user would collect the rows, resample and send them back."""
+
+    def through_the_driver(sampler: Any) -> None:
+        rows = train.toPandas()
+        X, y = sampler.fit_resample(rows.drop(columns="label"), rows["label"])
+        _drain(train.sparkSession.createDataFrame(X.assign(label=y)))
+
+    for name, peer in SAMPLERS.items():
+        ways = {OURS: lambda name=name: getattr(ml, name)().resample(train).unpersist()}
+        if peer is None:
+            yield {"sampler": name, "ours, s": race(ways, 6, most_runs)[OURS].seconds}
+        else:
+            ways["imbalanced-learn"] = partial(through_the_driver, peer)
+            yield {"sampler": name} | against_fastest(race(ways, 6, most_runs))[1]
+
+
+def _fit_and_score(
     train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: DataFrame, most_runs: int
 ) -> Rows:
     assembler = VectorAssembler(
@@ -63,6 +96,8 @@ def _on_spark(
             train.repartition(4).mapInArrow(lambda batches: (b for b in batches if False), "n int")
         ),
     }
+    if train.count() > _MOST_FOR_GBT:
+        del ways["GBTClassifier"]
     timings = race(ways, budget=12, most_runs=most_runs)
     own, peer = timings[OURS].result, timings["xgboost.spark"].result
     for name in list(ways)[1:]:

@@ -23,7 +23,8 @@ from oss_spark.cli.text.layout import read_head
 from oss_spark.cli.text.source import ORIGINAL, read_delimited, read_json
 from oss_spark.core.scoring.model import Model
 from oss_spark.errors import InputError, first_line
-from oss_spark.ml.frames import Frame, cached, require_ready_executors
+from oss_spark.ml.frames import Frame, cached
+from oss_spark.ml.readiness import require_ready_executors
 
 log = logging.getLogger(__name__)
 

@@ -1,25 +1,22 @@
 """Hand a DataFrame's rows to the core as Arrow batches, and bring results back."""
 
 import pickle
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 from uuid import uuid4
-from weakref import WeakSet
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.types import DataType, DoubleType, FloatType, IntegralType, TimestampType
 
-from oss_spark import __version__
 from oss_spark.core.training.shipping import (
     PACKED,
     Batches,
@@ -27,14 +24,12 @@ from oss_spark.core.training.shipping import (
     summarise_partition,
     unbundle,
 )
-from oss_spark.errors import InputError, raised_remotely
+from oss_spark.errors import raised_remotely
 
 T = TypeVar("T")
 
-OLDEST_SPARK, NEWEST_MAJOR = (3, 5), 4
 _MERGE_WIDTH = 64
 _BUNDLED, _FEWEST_BUNDLED = (IntegralType, FloatType, DoubleType), 4
-_ready_sessions: WeakSet[SparkSession] = WeakSet()
 
 
 class Frame:
@@ -201,41 +196,3 @@ def plain_errors() -> Iterator[None]:
         if ours := raised_remotely(error):
             raise ours from None
         raise
-
-
-def require_ready_executors(spark: SparkSession) -> None:
-    """Fail before the input is scanned if the cluster cannot run our code."""
-    if spark in _ready_sessions:
-        return
-    major, minor = (int(part) for part in spark.version.split(".")[:2])
-    if (major, minor) < OLDEST_SPARK or major > NEWEST_MAJOR:
-        raise InputError(f"This is Spark {spark.version}; run oss_spark on Spark 3.5 or 4.")
-
-    if spark.conf.get("spark.python.daemon.module", "") == "oss_spark.cli.daemon":
-        return  # local mode, on this very interpreter
-
-    def versions(batches: Batches) -> Batches:  # nested, so that it travels without the package
-        import oss_spark.core.training.driver
-
-        for _ in batches:
-            yield pa.record_batch({"version": [oss_spark.__version__]})
-
-    try:
-        found = {
-            row.version for row in spark.range(64).mapInArrow(versions, "version string").collect()
-        }
-    except Exception as error:  # Py4J has types of its own
-        if not (
-            cause := re.search(
-                r"No module named '\w+|PYTHON_VERSION_MISMATCH|PACKAGE_NOT_INSTALLED|Cannot run program [^:]+",
-                str(error),
-            )
-        ):
-            raise
-        found = {cause[0].replace("'", "")}
-    if others := found - {__version__}:
-        raise InputError(
-            f"The executors' Python cannot run oss_spark {__version__} (found: {others.pop()}); "
-            "set PYSPARK_PYTHON to an interpreter that has it, or ship one with --archives."
-        )
-    _ready_sessions.add(spark)

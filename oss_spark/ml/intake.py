@@ -23,7 +23,8 @@ from oss_spark.core.features.intake import IS_MINORITY, Intake, Survey, needed_c
 from oss_spark.core.table.columns import Column, describe, kind_of
 from oss_spark.core.table.labels import MAX_CLASSES, Classes
 from oss_spark.errors import InputError, require_columns
-from oss_spark.ml.frames import Frame, plain_errors, require_ready_executors
+from oss_spark.ml.frames import Frame, plain_errors
+from oss_spark.ml.readiness import require_ready_executors
 from oss_spark.options import Label, TableOptions
 
 _PLAIN_TYPES = (

@@ -10,8 +10,9 @@ from oss_spark.core.scoring.explanation import Explainer
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import require_kinds
 from oss_spark.errors import InputError, require_columns
-from oss_spark.ml.frames import Frame, require_ready_executors
+from oss_spark.ml.frames import Frame
 from oss_spark.ml.intake import empty_batch
+from oss_spark.ml.readiness import require_ready_executors
 
 SCORE, REASONS = "\x1fscore", "\x1freasons"
 _SPARK_TYPES = {"int8": "byte", "int16": "short", "int32": "int", "int64": "long"}

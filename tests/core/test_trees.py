@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reference
-from oss_spark.core.features.binning import SearchTable, find_edges, transposed
+from oss_spark.core.features.binning import SearchTable, transposed
+from oss_spark.core.features.edges import find_edges
 from oss_spark.core.jit import frozen
 from oss_spark.core.table.hashing import find_distinct
 from oss_spark.core.training.boosting import Booster

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.features.binning import MISSING, SearchTable, find_edges
+from oss_spark.core.features.binning import MISSING, SearchTable
+from oss_spark.core.features.edges import find_edges
 from oss_spark.core.features.levels import LEVELS_PER_FEATURE, LevelCounts, name_levels
 from oss_spark.core.features.likeness import MANY_LEVELS, scale_levels
 from oss_spark.core.features.profile import Sample

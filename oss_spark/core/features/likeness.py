@@ -24,9 +24,8 @@ def scale_levels(bins: Array, is_category: Array, wanted: Array) -> Array:
     scores = np.where(scores == MISSING, scores.mean(axis=1, keepdims=True), scores)
     scores = _standardised(scores).T.copy()
     for sweep in range(_SWEEPS):
-        for feature in (
-            np.flatnonzero(wanted) if sweep == _SWEEPS - 1 else witnesses[wanted[witnesses]]
-        ):
+        is_last = sweep == _SWEEPS - 1
+        for feature in np.flatnonzero(wanted) if is_last else witnesses[wanted[witnesses]]:
             sums = _sum_by_level(bins[feature], scores)
             sums[:, witnesses == feature] = 0
             sizes = np.bincount(bins[feature], minlength=N_BINS)[:, None] + _PRIOR_ROWS
@@ -34,9 +33,8 @@ def scale_levels(bins: Array, is_category: Array, wanted: Array) -> Array:
             # Signed and rounded, so that any BLAS agrees.
             axis = (axis * np.sign(axis[abs(axis).argmax()])).round(3)
             positions[feature] = (sums / sizes * axis).sum(axis=1)
-            scores[:, witnesses == feature] = _standardised(positions[feature].take(bins[feature]))[
-                :, None
-            ]
+            by_row = _standardised(positions[feature].take(bins[feature]))
+            scores[:, witnesses == feature] = by_row[:, None]
     return positions
 
 

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from oss_spark.core.features.binning import MAX_EDGES, N_BINS
+from oss_spark.core.features.binning import N_BINS
+from oss_spark.core.features.edges import MAX_EDGES
 from oss_spark.core.features.encoding import Encoding, width_of_levels
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision

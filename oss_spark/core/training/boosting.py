@@ -27,9 +27,8 @@ class Booster:
 
     def __init__(self, rows: Rows, copies: float, layout: Layout, settings: Settings) -> None:
         self.table, self.settings = (layout, transposed(rows.bins), rows.counts), settings
-        base = rows.unit_weights.clip(1e-15, 1e15).astype(
-            np.float32
-        )  # so that products stay finite
+        # Clipped, so that no product overflows a float32.
+        base = rows.unit_weights.clip(1e-15, 1e15).astype(np.float32)
         kind, cells = ALGORITHMS.index(settings.algorithm), np.empty(len(rows), np.int64)
         n_majority = len(rows) - int(np.count_nonzero(rows.is_minority))
         odds = np.float32(np.clip(copies, 1e-15, 1e15) ** (1 if kind == LOGISTIC else 0.5))
@@ -45,14 +44,12 @@ class Booster:
         """Yield a few trees at a time, so that the caller may stop."""
         settings, (layout, _, counts) = self.settings, self.table
         n_drawn = float(min(settings.sample_rows, len(counts))) if settings.sample_rows else np.inf
-        candidates = Candidates(layout.separations, takes_all=not settings.sample_rows)
+        candidates = Candidates(layout.separations, not settings.sample_rows, settings.is_careful)
         per_stage = 20 if settings.is_careful else 10  # careful trees take smaller steps
         for done in range(0, settings.n_rounds, per_stage):
             trees = Ensemble.blank(min(per_stage, settings.n_rounds - done), settings.max_depth)
-            phases, gains = (
-                rng.random((len(trees), candidates.size + 1)),
-                np.zeros(trees.features.shape),
-            )
+            phases = rng.random((len(trees), candidates.size + 1))
+            gains = np.zeros(trees.features.shape)
             luck = np.ones(MOST_CELLS * (candidates.size + len(trees)), np.float32)
             if settings.is_careful:
                 luck += _MOST_LUCK * rng.random(len(luck), np.float32) ** 2

@@ -69,9 +69,12 @@ def settle(
     # Beside a large majority, small steps gain nothing, and every tree is one more to score.
     pace = max(n_minority, min(n_distinct / 100, 2000))
     is_small = n_minority < SMALL_MINORITY and n_distinct < SMALL_MAJORITY
+    # There, deep levels find only noise among many features, or with too few rows for the leaves.
+    by_width = np.interp(np.log(len(is_category)), np.log([25, 80]), [8, 5])
+    careful_depth = min(float(by_width), max(5.0, float(np.log2(sum(sizes))) - 3))
     from_data: dict[str, Any] = {
         "n_rounds": round(by_size(300, 100, pace)),
-        "max_depth": round(by_size(6, 8)),
+        "max_depth": round(careful_depth if is_small else by_size(6, 8)),
         "learning_rate": by_size(0.1, 0.4, pace),
         "stops_early": options.n_rounds is None,
         "sample_rows": round(by_size(1500 if is_small else 3000, 10000)),

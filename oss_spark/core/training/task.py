@@ -1,6 +1,6 @@
 """The map: one task cleans, balances and boosts its own rows, and needs nothing from the others."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.table.hashing import ONE
 from oss_spark.core.training.boosting import Booster
 from oss_spark.core.training.decoding import Decoder
+from oss_spark.core.training.holding_out import tally_of, while_it_helps
 from oss_spark.core.training.plan import Plan
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import Settings
@@ -24,12 +25,6 @@ from oss_spark.core.trees.views import Layout
 Account = dict[str, int | str]
 
 MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
-
-_GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
-_WIDEST_MARGIN = 400
-_LOSSES = np.logaddexp(0, np.arange(-30 * _GRID, 30 * _GRID) / _GRID)  # by log-odds of a mistake
-_NEGLIGIBLE = 0.005  # a gain in log loss, for each held-out minority row
-_TEMPER = 0.7  # calibration will undo a member's overconfidence, so stopping forgives some
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +74,9 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
         "added_by_oversampling": 0,
     }
     if not (n_majority and n_minority):
-        return Member(Ensemble.blank(0, settings.max_depth), _tally(held_out, None), trend, account)
+        return Member(
+            Ensemble.blank(0, settings.max_depth), tally_of(held_out, None), trend, account
+        )
 
     decoder = brief.decoder
     if decoder and settings.trend_share and len(trend) <= MAX_FEATURES:
@@ -94,12 +91,12 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
             rows = _add_synthetic(rows, min(n_new, len(rows)), decoder, settings.block_rows, rng)
     stages = _balanced(rows, brief).grow(rng)
     bins = transposed(held_out.bins)
-    trees, margins = _while_it_helps(stages, held_out, bins, settings)
+    trees, margins = while_it_helps(stages, held_out, bins, settings)
     margins += as_trees(trend, settings.max_depth).margins(bins)
     if len(held_out) and not brief.plan.late_arc:  # now that the fold is scored, it can teach too
         both = Rows.stack([rows, held_out])
         trees = _balanced(both.scaled(np.ones(len(both))), brief).revote(trees)
-    return Member(trees, _tally(held_out, margins), trend, account)
+    return Member(trees, tally_of(held_out, margins), trend, account)
 
 
 def _balanced(rows: Rows, brief: Brief) -> Booster:
@@ -149,43 +146,3 @@ def _add_synthetic(
         weights = rows.weights[bases] / rows.counts[bases]
         parts.append(Rows.of(bins, np.full(len(part), ONE), weights, rows.tags[bases]))
     return Rows.stack(parts)
-
-
-def _while_it_helps(
-    stages: Iterator[Ensemble], held_out: Rows, bins: Array, settings: Settings
-) -> tuple[Ensemble, Array]:
-    """Take trees until the held-out rows have long stopped improving."""
-    margins, is_minority = np.zeros(len(held_out)), held_out.is_minority
-    majority_weight, minority_weight = held_out.by_class(held_out.weights)
-    is_judged = settings.stops_early and majority_weight and minority_weight
-    taken, losses, negligible = [], [], _NEGLIGIBLE * minority_weight
-    signs = np.where(is_minority, -_GRID, _GRID)
-    slopes = signs * _TEMPER
-    shifts = (
-        signs * np.log(minority_weight / majority_weight if is_judged else 1) + len(_LOSSES) / 2
-    )
-    for trees in stages:
-        taken.append(trees)
-        margins += trees.margins(bins)
-        if is_judged:
-            steps = (margins * slopes + shifts).astype(np.intp)
-            losses.append(float((_LOSSES.take(steps, mode="clip") * held_out.weights).sum()))
-            # The merged vote averages away much of what a lone member overfits, so be patient.
-            enough = min(losses) + negligible
-            n_best = next(n for n, loss in enumerate(losses, 1) if loss <= enough)
-            if len(losses) - n_best >= max(3, n_best / 2):
-                break
-    return Ensemble.join(taken), margins
-
-
-def _tally(rows: Rows, margins: Array | None) -> Tally:
-    if margins is None or not len(rows):
-        return Tally(np.empty(0), np.empty(0), np.empty(0))
-    steps = np.rint(margins.clip(-_WIDEST_MARGIN, _WIDEST_MARGIN) * _GRID).astype(np.int64)
-    lowest = steps.min()
-    steps -= lowest
-    n_majority, size = len(rows) - np.count_nonzero(rows.is_minority), steps.max() + 1
-    negatives = np.bincount(steps[:n_majority], rows.weights[:n_majority], size)
-    positives = np.bincount(steps[n_majority:], rows.weights[n_majority:], size)
-    seen = np.flatnonzero(negatives + positives)
-    return Tally((seen + lowest) / _GRID, positives[seen], negatives[seen])

@@ -33,6 +33,7 @@ def grow_tree(
         layout, bins, counts, rows, packed, candidates, phases, penalty
     )
     starts, depth = _lay_end_to_end(groups), len(features)
+    # Padded to whole vectors.
     cells = np.empty((1 << (depth - 1), (starts[-1] + 31) & -32), np.int64)
     wholes, nodes = np.empty(len(cells), np.int64), np.zeros(len(rows), np.uint8)
     n_nodes = np.int64(1)  # a literal would have its own compilation
@@ -76,7 +77,7 @@ def _pack(gradients: Array, curvatures: Array) -> tuple[Array, int, float]:
 @helper
 def _lay_end_to_end(groups: Array) -> Array:
     """Each view's first cell, then the end. Views of one cell fill up the last word."""
-    starts = np.zeros((len(groups) + 3 & -4) + 1, np.int64)
+    starts = np.zeros(((len(groups) + 3) & -4) + 1, np.int64)
     for view in range(len(starts) - 1):
         last = np.uint8(0)
         if view < len(groups):
@@ -89,19 +90,12 @@ def _lay_end_to_end(groups: Array) -> Array:
 
 @helper
 def _sum_root(
-    bins: Array,
-    rows: Array,
-    packed: Array,
-    sources: Array,
-    groups: Array,
-    starts: Array,
+    bins: Array, rows: Array, packed: Array, sources: Array, groups: Array, starts: Array,
     root: Array,
-) -> Array:
+) -> Array:  # fmt: skip
     """Fill ``root``, and return words: (views / 4, rows), of cells counted from each four's first."""
-    words, cell_of = (
-        np.empty((len(starts) // 4, len(rows)), np.uint32),
-        np.empty((4, N_BINS), np.uint8),
-    )
+    words = np.empty((len(starts) // 4, len(rows)), np.uint32)
+    cell_of = np.empty((4, N_BINS), np.uint8)
     last = len(sources) - 1
     for cell in range(len(root)):
         root[cell] = 0
@@ -183,13 +177,11 @@ def _split(
     for cell in range(len(fresh)):
         fresh[cell] = 0
 
-    asked, mask = words[view // 4], np.uint32(_MASK << _SHIFT * (view & 3))
-    last_left = np.uint32(cut - starts[view & -4] << _SHIFT * (view & 3))
-    is_right, moved, n_moved = (
-        np.empty(len(nodes), np.uint8),
-        np.empty(len(nodes), np.uint32),
-        index(0),
-    )
+    asked, shift = words[view // 4], _SHIFT * (view & 3)
+    mask = np.uint32(_MASK << shift)
+    last_left = np.uint32((cut - starts[view & -4]) << shift)
+    is_right, moved = np.empty(len(nodes), np.uint8), np.empty(len(nodes), np.uint32)
+    n_moved = index(0)
     for i in range(len(nodes)):
         is_right[i] = np.uint32(asked[i] & mask) > last_left
     for i in range(len(nodes)):

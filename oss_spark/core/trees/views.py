@@ -1,4 +1,4 @@
-"""How one tree sees a feature: through a *view*, which gathers its bins into at most 32 groups.
+"""How one tree sees a feature: through a *view*, which gathers its bins into some 32 groups.
 
 That keeps the histograms in cache. Each tree shifts the cuts between groups by its own phase, so
 the ensemble still uses every bin.
@@ -70,7 +70,7 @@ def _spread(order: Array, masses: Array, usual: int, places: Array) -> None:
         root = np.sqrt(abs(min(middle, 2 - middle)))
         along = (root if middle < 1 else 2 - root) * (N_GROUPS / 2 - 1.5) * STEP
         if i:
-            is_apart = len(order) <= N_GROUPS or order[i - 1] == MISSING == i - 1
+            is_apart = len(order) <= N_GROUPS or (i == 1 and order[0] == MISSING)
             place += STEP if is_apart else min(int(along - last), STEP)
         ordered[i], below, last = place, below + np.sqrt(masses[i]), along
         fallback = place if i == usual else fallback
@@ -86,10 +86,8 @@ def make_views(
     candidates: Array, phases: Array, penalty: float,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """For each view of the ``candidates``: its feature, each bin's group, and a handicap."""
-    features, groups = (
-        np.empty(2 * len(candidates), np.uint32),
-        np.empty((2 * len(candidates), N_BINS), np.uint8),
-    )
+    features = np.empty(2 * len(candidates), np.uint32)
+    groups = np.empty((len(features), N_BINS), np.uint8)
     handicaps, by_vote = np.zeros(len(features), np.float32), np.empty(N_BINS, np.uint16)
     n_views, noise = 0, 0.0
     for i in range(len(candidates)):
@@ -107,7 +105,7 @@ def make_views(
                 places = by_vote
             own, last = groups[n_views], np.uint8(0)
             for bin_ in range(len(own)):
-                own[bin_] = np.uint16(places[bin_] + phase) >> 8
+                own[bin_] = np.uint16(places[bin_] + phase) >> 8  # by STEP
                 last = max(last, own[bin_])
             if kind == _MISSING_LAST:
                 own[MISSING] = last + 1
@@ -122,10 +120,8 @@ def _noise(packed: Array, counts: Array, rows: Array) -> float:
     squares = whole = 0.0
     for i in range(0, len(rows), 1 + len(rows) // 1024):
         gradient, curvature = unpack(packed[i])
-        squares, whole = (
-            squares + gradient * gradient / max(counts[rows[i]], 1.0),
-            whole + curvature,
-        )
+        squares += gradient * gradient / max(counts[rows[i]], 1.0)
+        whole += curvature
     return squares / whole
 
 
