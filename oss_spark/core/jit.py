@@ -37,9 +37,9 @@ def kernel(function: Function) -> Function:
 
     There is no fastmath, so results do not depend on the processor's vector width.
     """
-    # numba notices edits to a kernel's own file only, so the others become part of its name.
-    function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
     try:
+        # numba notices edits to a kernel's own file only, so the others become part of its name.
+        function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
         compiled: Any = _declare(cache=True)(function)
         compiled.compile = partial(_compile_alone, compiled.compile, _lock_file())
     except (RuntimeError, OSError):  # no folder can hold the cache

@@ -29,7 +29,8 @@ from oss_spark.errors import raised_remotely
 T = TypeVar("T")
 
 _MERGE_WIDTH = 64
-_BUNDLED, _FEWEST_BUNDLED = (IntegralType, FloatType, DoubleType), 4
+_BUNDLED = IntegralType, FloatType, DoubleType
+_FEWEST_BUNDLED, _MOST_BUNDLED = 4, 256  # a batch of one bundle must fit one Arrow buffer
 
 
 class Frame:
@@ -145,11 +146,11 @@ class Frame:
         for name in names:
             stored = self.types[name]
             by_type[stored.typeName() if isinstance(stored, _BUNDLED) else (name,)].append(name)
-        return [
-            bundle
-            for alike in by_type.values()
-            for bundle in ([alike] if len(alike) >= _FEWEST_BUNDLED else [[name] for name in alike])
-        ]
+        bundles = []
+        for alike in by_type.values():
+            size = _MOST_BUNDLED if len(alike) >= _FEWEST_BUNDLED else 1
+            bundles += [alike[start : start + size] for start in range(0, len(alike), size)]
+        return bundles
 
     def _as_one(self, bundle: list[str]) -> str:
         listed = ", ".join(map(self._own, bundle))
