@@ -112,8 +112,8 @@ def test_predict_adds_columns_and_changes_none(cli, rows, fitted, saved):
         ({"risk": lambda rows: rows["risk"].clip(upper=0.7)}, "alert rate"),
     ],
 )
-def test_drift_stops_the_output(cli, rows, saved, change, named):
-    rows.assign(**change).to_parquet("rows.parquet", coerce_timestamps="us")
+def test_drift_stops_the_output(cli, saved, change, named):
+    payments(3000, seed=1).assign(**change).to_parquet("rows.parquet", coerce_timestamps="us")
     assert named in cli.refusal(
         "predict", "rows.parquet", "--model", saved, "--output", "out", "--max-drift", "0.3"
     )

@@ -70,7 +70,7 @@ def settle(
     pace = max(n_minority, min(n_distinct / 100, 2000))
     is_small = n_minority < SMALL_MINORITY and n_distinct < SMALL_MAJORITY
     # There, deep levels find only noise among many features, or with too few rows for the leaves.
-    by_width = np.interp(np.log(len(is_category)), np.log([25, 80]), [8, 5])
+    by_width = np.interp(np.log(len(is_category)), np.log([25, 80]), [7, 5])
     careful_depth = min(float(by_width), max(5.0, float(np.log2(sum(sizes))) - 3))
     from_data: dict[str, Any] = {
         "n_rounds": round(by_size(300, 100, pace)),
