@@ -36,7 +36,7 @@ def random_trees(rng, n_trees, depth, n_features):
     return trees
 
 
-@pytest.mark.parametrize(("n_rows", "depth"), [(1, 1), (33, 8), (2500, 4)])
+@pytest.mark.parametrize(("n_rows", "depth"), [(1, 1), (33, 8), (8300, 2)])
 def test_scores_equal_a_walk_down_each_tree(n_rows, depth):
     rng = np.random.default_rng(n_rows)
     trees, bins = (

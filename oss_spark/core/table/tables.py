@@ -105,6 +105,8 @@ def _is_matrix(values: Any) -> bool:
 
 
 def _rows_of(values: Any, rows: Array) -> Any:
+    if isinstance(values, pa.IntegerArray | pa.FloatingPointArray) and not values.null_count:
+        values = values.to_numpy()
     if isinstance(values, np.ndarray) and values.flags.c_contiguous:
         return values.take(rows, axis=0)  # far quicker than an index, but it would copy any other
     return values.take(rows) if isinstance(values, pa.Array | pa.ChunkedArray) else values[rows]

@@ -9,7 +9,8 @@ import numpy as np
 from oss_spark.core.features.binning import N_BINS
 from oss_spark.core.jit import Array, helper, index, kernel
 
-_TILE = 2048  # rows whose bins, leaves and sums stay in cache while every tree votes
+# Rows that stay in cache while every tree votes. At a power of two, trees would evict each other.
+_TILE = 8192 + 64
 _MOST_RUNS = 24  # from this many, it is quicker to look each row's side up
 # Votes add up as whole multiples of this, so a sum is the same in any order.
 _UNIT = 2.0**-20
@@ -67,8 +68,8 @@ class Ensemble:
 def find_leaves(bins: Array, features: Array, sides: Array, leaves: Array) -> None:
     """Overwrite ``leaves`` with each row's leaf in one tree. ``bins`` is (features, rows)."""
     runs = _find_runs(sides.reshape((1, *sides.shape)))[0]
-    for start in range(0, len(leaves), 8 * _TILE):
-        _route(bins, start, features, sides, runs, leaves[start : start + 8 * _TILE])
+    for start in range(0, len(leaves), 2 * _TILE):
+        _route(bins, start, features, sides, runs, leaves[start : start + 2 * _TILE])
 
 
 @kernel
