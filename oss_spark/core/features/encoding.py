@@ -18,7 +18,7 @@ from oss_spark.core.table.columns import Column, category_mask, entries, numbers
 from oss_spark.core.table.hashing import minority_of
 
 POOLED = 1  # the bin of every rare or unseen level; named levels follow it
-_UNNAMED = pa.scalar(-2, pa.int32())  # its row of `level_bins`
+_UNNAMED = -2  # its row of `level_bins`
 
 
 @dataclass(frozen=True, eq=False)
