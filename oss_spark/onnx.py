@@ -10,7 +10,14 @@ import numpy as np
 
 from oss_spark import __version__
 from oss_spark.core.features.binning import N_BINS
-from oss_spark.core.features.encoding import Encoding, level_bins
+from oss_spark.core.features.encoding import (
+    NULL_LEVEL,
+    POOLED_LEVEL,
+    Encoding,
+    level_bins,
+    places_of_levels,
+)
+from oss_spark.core.features.levels import Level
 from oss_spark.core.scoring.calibration import MAX_LOG_ODDS
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import Column
@@ -25,6 +32,7 @@ except ImportError:
     ) from None
 
 NULL_TEXT = "<null>"  # ONNX has no null: numbers and times use NaN, and text uses this
+_ML, _MICROSOFT = "ai.onnx.ml", "com.microsoft"  # only hashed levels need the second
 _CALENDAR = np.arange(146_097).astype("datetime64[D]")  # it repeats every 400 years
 
 
@@ -81,9 +89,12 @@ def to_onnx(
         declare(probability_col, TensorProto.DOUBLE, ["rows"]),
         declare(prediction_col, helper.np_dtype_to_tensor_dtype(outcomes.dtype), ["rows"]),
     ]
+    versions = {"": 17, _ML: 3}
+    if any(own.domain == _MICROSOFT for own in node.nodes):
+        versions[_MICROSOFT] = 1
     proto = helper.make_model(
         helper.make_graph(node.nodes, "oss_spark", inputs, outputs, node.constants),
-        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)],
+        opset_imports=[helper.make_opsetid(*pair) for pair in versions.items()],
         ir_version=8,
         producer_name="oss_spark",
         producer_version=__version__,
@@ -96,7 +107,11 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
     parts = []
     for column, span in encoding.spans:
         if column.kind == "text":
-            parts.append(_bin_text(node, column, encoding.levels[column.name]))
+            parts.append(
+                _bin_text(
+                    node, column, encoding.levels[column.name], encoding.hash_bits[column.name]
+                )
+            )
             continue
         values = column.name if column.kind == "vector" else node("Unsqueeze", column.name, [1])
         is_known = node("Cast", node("Not", node("IsNaN", values)), to=TensorProto.INT32)
@@ -113,12 +128,21 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
     return node("Concat", *parts, axis=1)
 
 
-def _bin_text(node: _Graph, column: Column, levels: list[str]) -> str:
-    places = {level: place for place, level in enumerate(levels)} | {NULL_TEXT: -1}
-    found = node(
-        "LabelEncoder", column.name, domain="ai.onnx.ml", keys_strings=list(places),
-        values_int64s=list(places.values()), default_int64=-2,
-    )  # fmt: skip
+def _bin_text(node: _Graph, column: Column, levels: list[Level], hash_bits: int) -> str:
+    def look_up(keys: str, places: dict[Any, int], key_type: str) -> str:
+        table: dict[str, Any] = {
+            f"keys_{key_type}": list(places),
+            "values_int64s": list(places.values()),
+        }
+        return node("LabelEncoder", keys, domain=_ML, default_int64=POOLED_LEVEL, **table)
+
+    by_name, by_hash = places_of_levels(levels)
+    found = look_up(column.name, by_name | {NULL_TEXT: NULL_LEVEL}, "strings")
+    if by_hash:
+        whole = node("MurmurHash3", column.name, domain=_MICROSOFT, seed=0, positive=1)
+        short = node("Mod", node("Cast", whole, to=TensorProto.INT64), 1 << hash_bits)
+        is_unnamed = node("Equal", found, POOLED_LEVEL)
+        found = node("Where", is_unnamed, look_up(short, by_hash, "int64s"), found)
     return node("Gather", level_bins(len(levels)).astype(np.int32), found)
 
 

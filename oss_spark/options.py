@@ -1,5 +1,6 @@
 """Every option, declared once. Flags, TOML keys, Python keywords and the docs derive from here."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
@@ -80,14 +81,33 @@ class TrainOptions(TableOptions):
     )
     weight_col: str | None = option(None, "Column of row weights.", metavar="COL")
     time_col: str | None = option(
-        None, "Validate on the latest rows by this column.", metavar="COL"
+        None,
+        "Validate on the latest rows by this column, which is then no feature. Default: the time "
+        "of the event, if the table has one; that stays a feature.",
+        metavar="COL",
     )
+    label_delay: str | None = option(
+        None,
+        "How long until a label is known, such as 7d, 12h, 30m or 0s. Training stops that long "
+        "before the validation rows start.",
+        metavar="TIME",
+    )
+    random_folds: bool = option(False, "Validate on random folds, even if the table has a time.")
     group_col: str | None = option(
         None, "Keep rows that share this column's value in one fold.", metavar="COL"
     )
     validation_col: str | None = option(
         None, "Boolean column that marks rows to validate on, and never train on.", metavar="COL"
     )
+
+    def require_one_way_to_validate(self) -> None:
+        forward = "time_col" if self.time_col else "label_delay" if self.label_delay else None
+        given_rows = "validation_col" if self.validation_col else None
+        folds = "random_folds" if self.random_folds else None
+        if len(ways := [way for way in (forward, given_rows, folds) if way]) > 1:
+            raise InputError(
+                f"{ways[0]} and {ways[1]} each decide which rows validate; give only one of them."
+            )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -106,6 +126,13 @@ class SamplerOptions(TableOptions):
 @dataclass(kw_only=True, eq=False, repr=False)
 class ResampleOptions(SamplerOptions):
     annotate: bool = option(False, "Keep every row, and add its kind in a column named kind.")
+
+
+def parse_duration(text: str) -> float:
+    """In seconds."""
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*)\s*([smhd])\s*", text.lower())):
+        raise InputError(f"label_delay is {text!r}, but must look like 7d, 12h, 30m or 0s.")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[found[2]]
 
 
 def shape_of(declared: Field[Any]) -> tuple[Any, bool, tuple[str, ...]]:

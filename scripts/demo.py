@@ -12,8 +12,6 @@ import pandas as pd
 
 # Known before departure. Actual times, delays and the tail number would give the answer away.
 SCHEDULE = [
-    "month",
-    "day",
     "sched_dep_time",
     "sched_arr_time",
     "carrier",
@@ -31,7 +29,7 @@ def flights() -> pd.DataFrame:
     weather = pd.read_csv(data / "weather.csv")[["origin", "time_hour", *WEATHER]]
     table = table.merge(weather, how="left", on=["origin", "time_hour"])
     return table[SCHEDULE + WEATHER].assign(
-        weekday=pd.to_datetime(table[["year", "month", "day"]]).dt.weekday,
+        scheduled=pd.to_datetime(table["time_hour"]),
         cancelled=table["dep_time"].isna(),
     )
 
@@ -45,7 +43,7 @@ def oss_spark(arguments: str) -> None:
 def main() -> None:
     table = flights()
     Path("demo").mkdir(exist_ok=True)
-    test = table.sample(frac=0.25, random_state=0)
+    test = table[table["scheduled"] >= "2013-10-01"]  # the last quarter of the year
     table.drop(test.index).to_parquet("demo/train.parquet", index=False, row_group_size=50_000)
     test.to_parquet("demo/test.parquet", index=False)
     oss_spark("train demo/train.parquet --label cancelled --model demo/model --overwrite")

@@ -61,6 +61,17 @@ def test_a_vector_and_other_labels(labels):
     assert predictions.tolist() == model.predict(X).tolist()
 
 
+def test_only_hashed_levels_need_more_than_the_standard_operators(fitted, table):
+    def domains(model):
+        return {opset.domain for opset in onnx.load_from_string(to_onnx(model)).opset_import}
+
+    rows = table.assign(channel=table["channel"].mask(table.index < 12, "télex"))
+    mixed = AdaBoostBalanceClassifier().fit(rows, rows["fraud"]).model_
+    assert domains(fitted.model_) == {"", "ai.onnx.ml"}
+    assert domains(mixed) == {"", "ai.onnx.ml", "com.microsoft"}
+    assert_agrees(mixed, rows)
+
+
 def test_a_column_with_more_levels_than_bins():
     rows = pd.DataFrame({"shop": (np.arange(30_000) % 600).astype(str)})
     model = AdaBoostBalanceClassifier().fit(rows, np.arange(30_000) % 10 == 0).model_

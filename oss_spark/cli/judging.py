@@ -36,6 +36,6 @@ def numbers_in(frame: Frame, name: str, role: str) -> Column:
 def figures(
     segment: Segment, threshold: float | None, tops: Sequence[float] = ()
 ) -> dict[str, Any]:
-    found = assess(segment.tally, segment.row_weights, threshold, tops)
+    found = assess(segment.tally, threshold, tops)
     exact = {} if found["brier"] is None else {"brier": segment.brier}
-    return {"rows": segment.n_rows, "positives": segment.n_positive} | found | exact
+    return found | exact

@@ -1,5 +1,10 @@
 """What the commands that learn from a label have in common."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.sql import Column
+
 from oss_spark.cli.declarations import Resample, Train
 from oss_spark.cli.text.conversion import Needs
 from oss_spark.core.features.intake import ROLES
@@ -24,20 +29,22 @@ def needs_for_learning(options: Train | Resample) -> Needs:
     return Needs([options.label, *(options.features or []), *roles], uses, options.label)
 
 
-def require_rare(classes: Classes, named: list[Label] | None) -> None:
+def require_rare(classes: Classes, weights: Mapping[Any, float], named: list[Label] | None) -> None:
     """Next month the other class might be the rarer, so a near balance needs the user's word."""
-    if not named and classes.n_minority >= _CLEARLY_RARE * (
-        classes.n_minority + classes.n_majority
-    ):
+    if named:
+        return
+    positive, negative = weights[classes.positive[0]], weights[classes.negative[0]]
+    by_rows = classes.n_positive / (classes.n_positive + classes.n_negative)
+    if min(by_rows, positive / (positive + negative)) >= _CLEARLY_RARE:
         counts = {classes.positive[0]: classes.n_positive, classes.negative[0]: classes.n_negative}
         raise InputError(
             f"Neither class is rare, {describe_counts(counts)}; name the one of interest with --positive."
         )
 
 
-def find_classes(frame: Frame, label: str, named: list[Label] | None) -> Classes:
+def find_classes(frame: Frame, label: str, weight: Column, named: list[Label] | None) -> Classes:
     require_columns([label], frame.names, "the label")
-    counts = count_values(frame, label_values(frame, label))
-    classes = Classes.choose(counts, named)
-    require_rare(classes, named)
+    counts, weights = count_values(frame, label_values(frame, label), weight)
+    classes = Classes.choose(counts, named, weights)
+    require_rare(classes, weights, named)
     return classes

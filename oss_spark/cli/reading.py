@@ -17,6 +17,7 @@ from pyspark.sql.types import LongType
 from oss_spark.cli import session
 from oss_spark.cli.declarations import Reading
 from oss_spark.cli.paths import data_files, expand, for_spark
+from oss_spark.cli.secrets import without_secrets
 from oss_spark.cli.text.census import MALFORMED
 from oss_spark.cli.text.conversion import Needs
 from oss_spark.cli.text.layout import read_head
@@ -128,9 +129,9 @@ def needs_of(model: Model | None, label: str | None = None, *others: str | None)
         {column.name: column.kind for column in model.encoding.columns} if model else {}
     )
     names = [*kinds, *filter(None, [label, *others])]
-    return Needs(
-        names, set(names).__contains__, label, kinds, model.encoding.levels if model else {}
-    )
+    levels = model.encoding.levels if model else {}
+    named = {name: [level for level in levels[name] if isinstance(level, str)] for name in levels}
+    return Needs(names, set(names).__contains__, label, kinds, named)
 
 
 def vector_width(model: Model | None) -> int | None:
@@ -144,10 +145,6 @@ def as_given(frame: Frame) -> Frame:
     return frame.select(
         names, {n: F.coalesce(frame[ORIGINAL + n], frame[n].cast("string")) for n in kept}
     )
-
-
-def without_secrets(name: str) -> str:
-    return re.sub(r"(?<=://)[^/@:]*:[^/@]*@|(?<=[?;])\w+=.*", "", name) if "://" in name else name
 
 
 def _with_nanoseconds(frame: Frame, file: Path) -> Frame:

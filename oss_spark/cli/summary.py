@@ -6,6 +6,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from oss_spark.core.scoring.rounding import rounded, with_interval
+
 Result = dict[str, Any]
 Line = tuple[str, str]
 
@@ -31,7 +33,6 @@ _COUNTS = {
     "majority_after": "Majority after",
     "minority_after": "Minority after",
     "trees": "Trees",
-    "alerts": "Alerts",
 }
 _FACTS = {
     "input": "Input",
@@ -91,14 +92,24 @@ def _plan(result: Result) -> Iterator[Line]:
 def _quality(result: Result) -> Iterator[Line]:
     if result.get("threshold") is not None:
         yield "Threshold", f"{result['threshold']:.4g}, for the goal {result['goal']}"
-    if result.get("held_out"):
-        yield "Held out", result["validation"]
     figures = result.get("held_out") or result
+    if result.get("held_out"):
+        yield "Held out", "{rows:,} rows, of which {positives:,} positive".format(**figures)
+    if "validation" in result:
+        yield "Validation", result["validation"]
     for key, name in FIGURES.items():
         if figures.get(key) is not None:
-            rival = result.get("score_col", {}).get(key)
-            against = "" if rival is None else f"; {result['score_col']['name']}: {rival:.4f}"
-            yield name, f"{figures[key]:.4f}{_interval(figures, key)}{against}"
+            text = with_interval(figures, key)
+            if key == "average_precision":
+                text += f"; guessing gives {figures['average_precision_of_guessing']:.2g}"
+            if (rival := result.get("score_col", {})).get(key) is not None:
+                text += f"; {rival['name']}: {rounded(rival, key)}"
+            yield name, text
+    if "alert_rate" in figures:
+        share = with_interval(figures, "alert_rate", as_percent=True)
+        yield "Alerts", f"{figures['alerts']:,} of these rows, or {share}"
+    elif "alerts" in figures:
+        yield "Alerts", f"{figures['alerts']:,}"
     if cells := figures.get("confusion"):
         yield (
             "Flagged",
@@ -122,16 +133,11 @@ def _facts(result: Result) -> Iterator[Line]:
         yield "Versions", ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
-def _interval(figures: Result, key: str) -> str:
-    bounds = figures.get("intervals", {}).get(key)
-    return " (95%: {:.4f} to {:.4f})".format(*bounds) if bounds else ""
-
-
 def _segments(by: str, segments: list[Result]) -> Table:
     keys = ["average_precision", "roc_auc", "precision", "recall"]
     table = Table(_printable(by), "Rows", "Positives", *(FIGURES[key] for key in keys), box=None)
     for part in segments:
-        figures = ("-" if part.get(key) is None else f"{part[key]:.4f}" for key in keys)
+        figures = ("-" if part.get(key) is None else rounded(part, key) for key in keys)
         table.add_row(
             _printable(str(part["segment"])),
             f"{part['rows']:,}",

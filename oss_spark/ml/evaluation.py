@@ -28,9 +28,6 @@ _GRID = sigmoid(np.linspace(-12, 12, 241))  # so that curves have points where p
 @dataclass(frozen=True)
 class Segment:
     tally: Tally
-    n_rows: int
-    n_positive: int
-    row_weights: tuple[float, float]  # what one independent positive, and negative, row weighs
     brier: float  # exact, where the tally's would round the scores between cuts
 
 
@@ -38,7 +35,7 @@ def positive_rows(frame: Frame, label: str, classes: Classes) -> tuple[Column, l
     """Whether a row is positive, or null if it has no label; and a note of how many have none."""
     require_columns([label], frame.names, "the label")
     value, known = label_values(frame, label), classes.positive + classes.negative
-    counts = count_values(frame, value)
+    counts, _ = count_values(frame, value)
     present = [found for found in counts if found is not None]
     if not present:
         raise InputError(f"The input has no rows with a label in {label!r}; give labelled rows.")
@@ -109,17 +106,12 @@ def _require_usable(rows: DataFrame) -> None:
 
 
 def _segment(cells: pd.DataFrame) -> Segment:
-    is_positive, weights = cells["positive"].to_numpy(bool), cells["weight"].to_numpy()
+    is_positive = cells["positive"].to_numpy(bool)
     # Any score inside a cell keeps its place in the order, and this one is never rounded.
     scores = cells.groupby("cell")["score"].transform("max").to_numpy()
-    positive, negative = (
-        float(part["squares"].sum() / part["weight"].sum()) if len(part) else 1.0
-        for part in (cells[is_positive], cells[~is_positive])
-    )
-    return Segment(
-        Tally.of(scores, weights * is_positive, weights * ~is_positive),
-        int(cells["rows"].sum()),
-        int(cells["rows"][is_positive].sum()),
-        (positive, negative),
-        float(cells["error"].sum() / weights.sum()),
-    )
+    amounts = [
+        cells[name].to_numpy(float) * of_class
+        for name in ("weight", "rows", "squares")
+        for of_class in (is_positive, ~is_positive)
+    ]
+    return Segment(Tally.of(scores, *amounts), float(cells["error"].sum() / cells["weight"].sum()))

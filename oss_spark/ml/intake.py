@@ -1,5 +1,7 @@
 """The driver's first step on Spark: count the classes and see what the columns hold."""
 
+from collections.abc import Callable
+
 import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column as Expression
@@ -19,7 +21,13 @@ from pyspark.sql.types import (
     TimestampType,
 )
 
-from oss_spark.core.features.intake import IS_MINORITY, Intake, Survey, needed_columns
+from oss_spark.core.features.intake import (
+    IS_MINORITY,
+    Intake,
+    Survey,
+    needed_columns,
+    time_candidates,
+)
 from oss_spark.core.table.columns import Column, describe, kind_of
 from oss_spark.core.table.labels import MAX_CLASSES, Classes
 from oss_spark.errors import InputError, require_columns
@@ -32,13 +40,19 @@ _PLAIN_TYPES = (
 )
 
 
-def take_in(frame: Frame, label: str, options: TableOptions) -> tuple[Frame, Intake, Classes]:
+# Given the classes and each label's total weight, it may refuse them before any more work.
+Approve = Callable[[Classes, dict[Label | None, float]], None] | None
+
+
+def take_in(
+    frame: Frame, label: str, options: TableOptions, approve: Approve = None
+) -> tuple[Frame, Intake, Classes]:
     """``frame`` with the class of each row added, null where the row is to be left out."""
     require_columns([label], frame.names, "the label")
     features, roles = needed_columns(frame.names, options, label)
     columns = _describe(frame, features)
     require_ready_executors(frame.df.sparkSession)
-    value, is_used, is_counted = label_values(frame, label), F.lit(True), F.lit(True)
+    times = time_candidates(options, lambda: _time_columns(frame))
     for role, kind, wanted in [
         ("weight_col", NumericType, "numbers"),
         ("validation_col", BooleanType, "Booleans"),
@@ -47,21 +61,32 @@ def take_in(frame: Frame, label: str, options: TableOptions) -> tuple[Frame, Int
             raise InputError(
                 f"Column {roles[role]!r}, named by {role}, must hold {wanted}; convert it."
             )
-    if (
-        "weight_col" in roles
-    ):  # weights that are not numbers pass, to be refused where they are read
-        is_used = is_counted = ~frame[roles["weight_col"]].eqNullSafe(0)
+    value = label_values(frame, label)
+    weight = frame[roles["weight_col"]] if "weight_col" in roles else F.lit(1)
+    is_used = ~weight.eqNullSafe(0)  # other bad weights pass, to be refused where they are read
+    is_validation = F.lit(False)
     if "validation_col" in roles:
-        is_counted &= ~frame[roles["validation_col"]].eqNullSafe(True)
-    classes = Classes.choose(count_values(frame.where(is_counted), value), options.positive)
+        is_validation = frame[roles["validation_col"]].eqNullSafe(True)
+    counts, weights = count_values(frame.where(is_used & ~is_validation), value, weight)
+    classes = Classes.choose(counts, options.positive, weights)
+    if approve:
+        approve(classes, weights)
+    if "validation_col" in roles:
+        found, _ = count_values(frame.where(is_used & is_validation), value)
+        classes.require_known(found, "the validation rows")
     is_minority = F.when(is_used, value.isin(classes.minority))
-    return frame.adding({IS_MINORITY: is_minority}), Intake(columns, roles, options.seed), classes
+    intake = Intake(columns, roles, times, options.seed)
+    return frame.adding({IS_MINORITY: is_minority}), intake, classes
 
 
 def usable(frame: Frame, intake: Intake) -> Frame:
     """Only the rows and columns that the core reads."""
-    names = [*intake.names, *intake.roles.values(), IS_MINORITY]
-    return frame.where(frame[IS_MINORITY].isNotNull()).select(names)
+    return frame.where(frame[IS_MINORITY].isNotNull()).select(intake.needed)
+
+
+def _time_columns(frame: Frame) -> list[str]:
+    times = DateType | TimestampType | TimestampNTZType
+    return [name for name, stored in frame.types.items() if isinstance(stored, times)]
 
 
 def survey(frame: Frame, classes: Classes, intake: Intake) -> Survey:
@@ -75,12 +100,16 @@ def label_values(frame: Frame, label: str) -> Expression:
     return frame[label]
 
 
-def count_values(frame: Frame, value: Expression) -> dict[Label | None, int]:
+def count_values(
+    frame: Frame, value: Expression, weight: Expression | None = None
+) -> tuple[dict[Label | None, int], dict[Label | None, float]]:
+    """The rows, and the total weight, of each value."""
+    totals = F.count("*"), F.sum(F.lit(1.0) if weight is None else weight.cast("double"))
     with plain_errors():
-        rows = frame.df.groupBy(value.alias("value")).count().limit(MAX_CLASSES + 2).collect()
+        rows = frame.df.groupBy(value.alias("value")).agg(*totals).limit(MAX_CLASSES + 2).collect()
     if rows and isinstance(rows[0].value, list | dict | bytearray):
         raise InputError("The label holds lists or bytes; convert it to numbers, text or Booleans.")
-    return {row[0]: row[1] for row in rows}
+    return {row[0]: row[1] for row in rows}, {row[0]: row[2] or 1.0 for row in rows}
 
 
 def label_type(frame: Frame, label: str) -> str:

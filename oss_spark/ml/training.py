@@ -1,31 +1,26 @@
 """The job on Spark: count, profile, map and reduce. Tasks need nothing from each other."""
 
 import logging
-from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 
 from oss_spark.core.scoring.model import Model
-from oss_spark.core.table.labels import Classes
-from oss_spark.core.training.driver import Training
+from oss_spark.core.training.driver import Training, require_sense
 from oss_spark.core.training.shipping import PACKED, route_rows, run_tasks
 from oss_spark.errors import InputChanged
 from oss_spark.ml.frames import Frame, cached, collect, partition_by_id
-from oss_spark.ml.intake import label_type, survey, take_in, usable
+from oss_spark.ml.intake import Approve, label_type, survey, take_in, usable
 from oss_spark.options import TrainOptions
 
 log = logging.getLogger(__name__)
-
-Approve = Callable[[Classes], None] | None  # may refuse the classes before any more work
 
 
 def prepare(
     frame: Frame, label: str, options: TrainOptions, approve: Approve = None
 ) -> tuple[Frame, Training]:
+    require_sense(options)
     log.info("Counting the classes")
-    frame, intake, classes = take_in(frame, label, options)
-    if approve:
-        approve(classes)
+    frame, intake, classes = take_in(frame, label, options, approve)
     log.info("Profiling the columns")
     training = Training.prepare(intake, classes, partial(survey, frame, classes), options)
     return usable(frame, training.binner.intake), training

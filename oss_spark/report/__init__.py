@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.calibration import MAX_LOG_ODDS, sigmoid
 from oss_spark.core.scoring.goals import parse_goal
-from oss_spark.core.scoring.metrics import Tally, summarise
+from oss_spark.core.scoring.metrics import Tally, from_the_top
 from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.rounding import with_interval
 from oss_spark.errors import InputError
 
 _N_POINTS = 200
 
 
-def write_page(path: Path, model: Model, tally: Tally, subject: str) -> None:
+def write_page(path: Path, model: Model, tally: Tally, is_held_out: bool) -> None:
     from plotly.offline import get_plotlyjs
 
     if not tally.has_both_classes:
@@ -25,7 +27,7 @@ def write_page(path: Path, model: Model, tally: Tally, subject: str) -> None:
             "A report needs held-out rows of both classes, and there are none; drop --report."
         )
     # With no "<" left, no name in the data can end the script element.
-    data = json.dumps(_aggregates(model, tally, subject)).replace("<", "\\u003c")
+    data = json.dumps(_aggregates(model, tally, is_held_out)).replace("<", "\\u003c")
     template, script = (
         files(__name__).joinpath(name).read_text("utf-8") for name in ("page.html", "page.js")
     )
@@ -35,7 +37,7 @@ def write_page(path: Path, model: Model, tally: Tally, subject: str) -> None:
         )
 
 
-def _aggregates(model: Model, tally: Tally, subject: str) -> dict[str, Any]:
+def _aggregates(model: Model, tally: Tally, is_held_out: bool) -> dict[str, Any]:
     summary, (kind, amounts) = model.summary, parse_goal(model.decision.goal)
     hits, alarms = tally.flagged()
     # Thresholds that are close together in recall, in false alarms and in the share flagged.
@@ -46,16 +48,16 @@ def _aggregates(model: Model, tally: Tally, subject: str) -> dict[str, Any]:
     thresholds = np.union1d(tally.scores[chosen], [model.threshold])
     above = tally.scores.searchsorted(thresholds)
     return {
-        "subject": subject,
+        "subject": _describe(model, tally, is_held_out),
         "label": summary["label"],
         "positive": model.classes.positive,
         "goal": model.decision.goal,
         "costs": amounts if kind == "cost" else [1, 10],
-        "figures": summarise(tally, None),
         "thresholds": thresholds.tolist(),
         "saved": int(thresholds.searchsorted(model.threshold)),
         "hits": np.append(hits, 0)[above].tolist(),
         "alarms": np.append(alarms, 0)[above].tolist(),
+        "alerts": np.append(from_the_top(tally.rows), 0)[above].tolist(),
         "importances": list(summary["importances"].items())[:15],
         "selection": {
             "seen": sum(part["majority_rows"] for part in summary["partitions"]),
@@ -65,6 +67,17 @@ def _aggregates(model: Model, tally: Tally, subject: str) -> dict[str, Any]:
         },
         "notes": summary["notes"],
     } | _by_score(tally)
+
+
+def _describe(model: Model, tally: Tally, is_held_out: bool) -> str:
+    figures = assess(tally, None, is_held_out=is_held_out)
+    rows = f"Held-out rows, {model.training['validation']}" if is_held_out else "Evaluated rows"
+    return (
+        f"{rows}: {figures['positives']:,} positive of {figures['rows']:,}. "
+        f"Average precision {with_interval(figures, 'average_precision')}, where guessing gives "
+        f"{figures['average_precision_of_guessing']:.2g}. "
+        f"ROC AUC {with_interval(figures, 'roc_auc')}. Brier score {with_interval(figures, 'brier')}."
+    )
 
 
 def _by_score(tally: Tally) -> dict[str, Any]:

@@ -59,7 +59,7 @@ function update() {
   const i = byId("slider").valueAsNumber;
   const [hits, alarms] = [data.hits[i], data.alarms[i]];
   byId("threshold").textContent = data.thresholds[i].toPrecision(3);
-  byId("alerts").textContent = whole(hits + alarms);
+  byId("alerts").textContent = whole(data.alerts[i]);
   byId("precision").textContent = hits + alarms ? percent(precisions[i]) : "-";
   byId("recall").textContent = percent(recalls[i]);
   byId("cost").textContent = whole(alarms * byId("alarm-cost").value + (positives - hits) * byId("miss-cost").value);
@@ -67,10 +67,8 @@ function update() {
   Plotly.restyle("roc", { x: [[alarmRates[i]]], y: [[recalls[i]]] }, 1);
 }
 
-const { average_precision, roc_auc, brier } = data.figures;
 byId("title").textContent = `Finding ${data.label ?? "label"} = ${data.positive.join(", ")}`;
-byId("subject").textContent = `${data.subject}: ${whole(positives)} positive of ${whole(positives + negatives)}. ` +
-  `Average precision ${average_precision.toFixed(3)}, ROC AUC ${roc_auc.toFixed(3)}, Brier score ${brier.toFixed(4)}.`;
+byId("subject").textContent = data.subject;
 byId("saved").textContent = `The model's threshold is ${data.thresholds[data.saved].toPrecision(3)}, for the goal ${data.goal}.`;
 byId("notes").append(...data.notes.map((note) => Object.assign(document.createElement("li"), { textContent: note })));
 byId("notes").hidden = !data.notes.length;

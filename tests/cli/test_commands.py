@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import fields
@@ -230,21 +231,65 @@ def test_export_and_retune(cli, saved):
     assert oss_spark.load("cheap").threshold == 0.1
 
 
-def test_a_planted_card_number_is_in_no_output(cli, table):
-    card, is_planted = (
-        "4929881736450193",
-        np.isin(np.arange(len(table)), np.flatnonzero(table["fraud"])[:6]),
-    )
-    planted = table.assign(
-        channel=table["channel"].mask(is_planted, card),
-        amount=table["amount"].mask(is_planted, int(card)),
-    )
-    planted.to_csv("rows.csv", index=False)
+@pytest.mark.parametrize("stored", [str, int])
+@pytest.mark.parametrize("step", [1, 612_345_677], ids=["consecutive", "scattered"])
+def test_no_card_number_is_in_any_output(cli, stored, step):
+    rng, cards = np.random.default_rng(0), 4929_8817_3645_0193 + step * np.arange(1500)
+    rare, common, busy = cards[[200, 700, 1200]]
+    others = rng.choice(np.setdiff1d(cards, [rare, common, busy]), 25_000)
+    card = np.concatenate([[rare], [common] * 60, [busy] * 5000, others])
+    rows = payments(len(card)).assign(card=card.astype(stored))
+    rows.loc[:60, "fraud"] = 1
+    rows.to_parquet("rows.parquet", coerce_timestamps="us")
     printed = cli.text(
-        "train", "rows.csv", "--label", "fraud", "--model", "m", "--report", "r.html"
+        "train", "rows.parquet", "--label", "fraud", "--model", "m", "--report", "r.html",
+        "--where", f"card != '{cards[5]}'",
+    )  # fmt: skip
+    printed += str(cli("inspect", "--model", "m"))
+    cli("export", "--model", "m", "--output", "m.onnx")
+    files = [*Path("m").rglob("part-*"), Path("r.html"), Path("m.onnx")]
+    written = printed + b"".join(file.read_bytes() for file in files).decode("latin-1")
+    assert not {str(number) for number in cards} & set(
+        re.findall(r"\d{16}", written.replace(".", ""))
     )
-    written = b"".join(file.read_bytes() for file in [*Path("m").rglob("part-*"), Path("r.html")])
-    assert card[:10] not in printed + written.decode("latin-1").replace(".", "")
+    assert not np.isin(np.floor(np.concatenate(oss_spark.load("m").encoding.edges)), cards).any()
+
+
+def test_train_says_what_its_figures_rest_on(cli, rows):
+    arguments = "train", "rows.parquet", "--label", "fraud", "--overwrite", "--model", "m"
+    printed = " ".join(cli.text(*arguments, "--label-delay", "7d").split())
+    found = oss_spark.load("m").summary
+    start = pd.Timestamp(found["validation_times"]["validates_from"])
+    assert start - pd.Timestamp(found["validation_times"]["trains_before"]) == pd.Timedelta("7d")
+    assert f"judged from {start:%Y-%m-%d} to 2024-04-29" in printed
+    assert "{rows:,} rows, of which {positives:,} positive".format(**found["held_out"]) in printed
+    assert re.search(r"precision 0\.\d\d \(95%: 0\.\d\d to 0\.\d\d\); guessing gives 0\.0", printed)
+    assert f"Alerts {found['held_out']['alerts']} of these rows" in printed
+    assert cli(*arguments, "--random-folds")["held_out"]["rows"] == 3000
+
+
+def test_weights_change_neither_the_top_nor_the_drift(cli):
+    rows = payments(20_000).assign(w=lambda rows: 1 + 9 * rows["fraud"])
+    rows.to_parquet("rows.parquet", coerce_timestamps="us")
+    cli("train", "rows.parquet", "--label", "fraud", "--model", "m", "--weight-col", "w")
+    cli("predict", "rows.parquet", "--model", "m", "--output", "out", "--max-drift", "0.15")
+    (top,) = cli("evaluate", "rows.parquet", "--model", "m", "--top", "0.05")["top"]
+    best = pd.read_parquet("out").nlargest(1000, "probability")
+    assert (top["k"], top["precision"]) == (1000, pytest.approx(best["fraud"].mean(), abs=1e-3))
+
+
+def test_weights_that_undo_down_sampling_name_the_rare_class(cli, table):
+    rows = pd.concat([table.query("fraud == 1"), table.query("fraud == 0")[:150]])
+    rows.assign(w=np.where(rows["fraud"], 1, 20)).to_parquet("rows.parquet", coerce_timestamps="us")
+    found = cli("train", "rows.parquet", "--label", "fraud", "--model", "m", "--weight-col", "w")
+    assert found["positive"] == [1]
+
+
+def test_an_unknown_label_among_the_validation_rows_is_refused(cli, rows):
+    rows.assign(fraud=rows["fraud"].mask(rows.index == 7, 2)).to_csv("later.csv", index=False)
+    assert "holds 2 in the validation rows" in cli.refusal(
+        "train", "rows.parquet", "--label", "fraud", "--model", "m", "--validation", "later.csv"
+    )
 
 
 @pytest.mark.parametrize(
@@ -261,6 +306,8 @@ def test_a_planted_card_number_is_in_no_output(cli, table):
         ("rows.parquet --label age --where age<20", "Neither class is rare"),
         ("rows.parquet --label channel", "4 classes"),
         ("rows.parquet --label fraud --format nonesuch", "does not know that format"),
+        ("rows.parquet --label fraud --label-delay 7", "must look like 7d"),
+        ("rows.parquet --label fraud --time-col at --validation-col abroad", "only one of them"),
         ("rows.parquet", "needs --label"),
     ],
 )

@@ -23,9 +23,14 @@ def test_a_saved_model_is_the_same_model(fitted, saved, table):
         fitted.save(saved)
 
 
-def test_format_1_still_gives_its_scores():
-    rows = pd.read_parquet(FIXTURES / "format-1-scores.parquet")
-    model = oss_spark.load(FIXTURES / "format-1")
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_released_format_keeps_its_id_and_scores(name, tmp_path):
+    rows = pd.read_parquet(FIXTURES / f"{name}-scores.parquet")
+    saved = json.loads((FIXTURES / name / "metadata/part-00000.txt").read_text())["oss_spark"]
+    oss_spark.save(oss_spark.load(FIXTURES / name), tmp_path / "again")
+    model = oss_spark.load(tmp_path / "again")
+    assert (model_file.model_id(model), model.format) == (saved["id"], saved["format"])
+    assert model.with_goal("recall=0.8").summary["held_out"]["recall"] >= 0.8
     assert model.probability(rows) == pytest.approx(rows["probability"].to_numpy(), abs=1e-12)
     assert (model.predict(rows) == rows["prediction"]).all()
 
@@ -33,7 +38,7 @@ def test_format_1_still_gives_its_scores():
 def test_a_newer_format_is_refused(fitted):
     ours, trees = model_file.dump(fitted.model_)
     with pytest.raises(InputError, match="upgrade oss_spark"):
-        model_file.restore(json.dumps({"oss_spark": ours | {"format": 2}}), trees, "m")
+        model_file.restore(json.dumps({"oss_spark": ours | {"format": 3}}), trees, "m")
 
 
 @pytest.mark.parametrize("part", ["metadata", "trees"])
@@ -64,9 +69,13 @@ def places(value, path=()):
             yield from places(value[key], (*path, key))
 
 
-def test_a_forged_checksum_cannot_reach_a_kernel(table):
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_forged_checksum_cannot_reach_a_kernel(name):
     """Every field is replaced in turn by every kind of wrong value, and the checksum mended."""
-    model = oss_spark.load(FIXTURES / "format-1")
+    model, table = (
+        oss_spark.load(FIXTURES / name),
+        pd.read_parquet(FIXTURES / f"{name}-scores.parquet"),
+    )
     ours, trees = model_file.dump(model)
     wrong, n_refused = [None, -1, 10**12, 1.5, float("nan"), "x", [], [[1]], {}, [0.0] * 300], 0
     for *route, last in filter(

@@ -94,7 +94,7 @@ def boosted(bins, y, weights, **changes):
         np.zeros(bins.shape[1], bool),
     )
     chosen = replace(settle(options, (500, 50), 500, is_category), **changes)
-    rows = Rows.of(bins, y.astype(np.uint64), weights, np.zeros(len(y), np.uint16))
+    rows = Rows.of(bins, y.astype(np.uint64), weights)
     copies = weights[y == 0].sum() / weights[y == 1].sum()
     stages = Booster(rows, copies, layout_of(bins, is_category), chosen).grow(
         np.random.default_rng(0)

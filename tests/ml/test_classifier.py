@@ -57,6 +57,7 @@ def test_any_layout_gives_scikit_learns_model(as_frame, table, fitted, n_partiti
     [
         {"n_partitions": 33, "selection": "oss", "oversampling": "smote", "n_rounds": 5},
         {"time_col": "at", "group_col": "age", "weight_col": "w"},
+        {"exclude": ["at"], "label_delay": "3d"},
     ],
 )
 def test_options_give_scikit_learns_model_too(as_frame, table, options):
@@ -196,7 +197,7 @@ def test_rows_that_change_on_every_read_give_one_consistent_fit(as_frame, table)
         lambda: bool(np.random.default_rng().random() < 0.5), "boolean"
     ).asNondeterministic()
     df = as_frame(table).where(coin())
-    summary = AdaBoostBalanceClassifier(labelCol="fraud").fit(df).summary
+    summary = AdaBoostBalanceClassifier(labelCol="fraud", random_folds=True).fit(df).summary
     assert sum(part["held_out_rows"] for part in summary["partitions"]) == summary["rows"]
 
 

@@ -27,7 +27,7 @@ def browser():
 
 def page_of(table, path):
     model = AdaBoostBalanceClassifier().fit(table.iloc[:, :-1], table.iloc[:, -1]).model_
-    write_page(path, model, model.held_out, "Held-out rows")
+    write_page(path, model, model.held_out, is_held_out=True)
     return model
 
 

@@ -38,9 +38,10 @@ def run(options: Evaluate) -> dict[str, Any]:
         needs = needs_of(model, label, options.score_col, options.weight_col)
         frame = stack.enter_context(source.read(needs, width=vector_width(model)))
         log.info("Evaluating")
-        classes = model.classes if model else find_classes(frame, label, options.positive)
+        weight = weights(frame, model, options.weight_col)
+        classes = model.classes if model else find_classes(frame, label, weight, options.positive)
         is_positive, notes = positive_rows(frame, label, classes)
-        rest = is_positive, weights(frame, model, options.weight_col), _segment(frame, options.by)
+        rest = is_positive, weight, _segment(frame, options.by)
 
         def judge(score: Column, threshold: float | None) -> tuple[dict[str, Any], Any]:
             whole, parts = tally_scores(frame.df, score, *rest, threshold)
@@ -67,7 +68,7 @@ def run(options: Evaluate) -> dict[str, Any]:
             }
             notes += model.decision.notes
             if options.report:
-                write_page(page, model, tally, "Evaluated rows")
+                write_page(page, model, tally, is_held_out=False)
     if result["average_precision"] is None:
         notes.append("The rows have one class only, so their ranking cannot be judged.")
     return result

@@ -2,10 +2,10 @@ from typing import Any
 
 from oss_spark.cli.declarations import Inspect
 from oss_spark.cli.registry import open_model
-from oss_spark.core.scoring.model_file import FORMAT_VERSION, model_id
+from oss_spark.core.scoring.model_file import model_id
 
 
 def run(options: Inspect) -> dict[str, Any]:
     model = open_model(options.model, options.goal)
     features = {column.name: column.kind for column in model.encoding.columns}
-    return model.summary | {"id": model_id(model), "format": FORMAT_VERSION, "features": features}
+    return model.summary | {"id": model_id(model), "format": model.format, "features": features}

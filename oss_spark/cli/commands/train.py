@@ -1,6 +1,7 @@
 import logging
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -12,10 +13,11 @@ from oss_spark.cli.declarations import Train
 from oss_spark.cli.labelled import needs_for_learning, require_rare
 from oss_spark.cli.paths import locate
 from oss_spark.cli.publishing import publishing, require_apart
-from oss_spark.cli.reading import Source, without_secrets
+from oss_spark.cli.reading import Source
+from oss_spark.cli.secrets import without_people, without_secrets
 from oss_spark.core.features.intake import needed_columns
-from oss_spark.core.scoring.goals import parse_goal
 from oss_spark.core.scoring.model_file import model_id, write_folder
+from oss_spark.core.training.driver import require_sense
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame
 from oss_spark.ml.training import prepare, train
@@ -28,7 +30,7 @@ _VALIDATION = "\x1fvalidation"
 
 
 def run(options: Train) -> dict[str, Any]:
-    parse_goal(options.goal or "f1")
+    require_sense(options)
     sources = [
         Source.find(options, name) for name in filter(None, [options.input, options.validation])
     ]
@@ -54,30 +56,27 @@ def run(options: Train) -> dict[str, Any]:
             )
         if options.dry_run:
             return prepare(frame, options.label, settings)[1].outline()
-        model = train(
-            frame, options.label, settings, lambda found: require_rare(found, options.positive)
-        )
+        model = train(frame, options.label, settings, partial(require_rare, named=options.positive))
         versions = {"oss_spark": __version__, "spark": session.spark().version}
         versions |= {name: version(name) for name in ("numpy", "numba", "pyarrow")}
         origin = {
             "input": without_secrets(options.input),
-            "where": options.where,
+            "where": options.where and without_people(options.where),
             "versions": versions,
         }
         model = replace(model, training=model.training | origin)
         log.info("Saving the model")
         write_folder(model, folder)
         if options.report:
-            write_page(
-                page, model, model.held_out, f"Held-out rows, {model.training['validation']}"
-            )
+            write_page(page, model, model.held_out, is_held_out=True)
     return model.summary | {"id": model_id(model), "model": options.model, "report": options.report}
 
 
 def _with_validation(frame: Frame, source: Source, options: Train, stack: ExitStack) -> Frame:
-    if options.validation_col or options.time_col:
+    if options.validation_col or options.time_col or options.label_delay or options.random_folds:
         raise InputError(
-            "--validation decides which rows validate; drop --time-col and --validation-col."
+            "--validation decides which rows validate; drop --time-col, --label-delay, "
+            "--random-folds and --validation-col."
         )
     require_columns([options.label], frame.names, "the label")
     features, roles = needed_columns(frame.names, options, options.label)

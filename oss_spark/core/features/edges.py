@@ -6,6 +6,24 @@ from oss_spark.core.features.binning import N_BINS
 from oss_spark.core.jit import Array, helper, kernel
 
 MAX_EDGES = N_BINS - 2
+# Many different whole numbers of this size may be card, account or phone numbers. An edge between
+# two that are close would spell one out, so such edges keep only their leading digits.
+MIN_LONG_NUMBER = 1e9
+LONG_NUMBER_DIGITS = 8
+
+
+def edges_of(majority: Array, minority: Array) -> Array:
+    """Edges that give away no row's value. Both inputs are sorted, with NaN last."""
+    edges = find_edges(majority, minority)
+    is_long = abs(edges) >= MIN_LONG_NUMBER
+    if not is_long.any():
+        return edges
+    values = np.union1d(majority, minority)
+    values = values[np.isfinite(values)]
+    if len(values) <= MAX_EDGES or (values[abs(values) >= MIN_LONG_NUMBER] % 1).any():
+        return edges
+    edges[is_long] = [float(f"{edge:.{LONG_NUMBER_DIGITS}g}") for edge in edges[is_long]]
+    return np.unique(edges)
 
 
 @kernel

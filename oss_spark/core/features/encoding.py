@@ -2,73 +2,70 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.features.binning import MISSING, SearchTable
-from oss_spark.core.features.edges import find_edges
-from oss_spark.core.features.levels import LEVELS_PER_FEATURE, LevelCounts, name_levels
-from oss_spark.core.features.likeness import MANY_LEVELS, scale_levels
+from oss_spark.core.features.binning import MISSING, N_BINS, SearchTable
+from oss_spark.core.features.edges import edges_of
+from oss_spark.core.features.levels import LEVELS_PER_FEATURE, Level, LevelCounts
 from oss_spark.core.features.profile import Sample
+from oss_spark.core.features.short_hashes import hash_texts, shorten
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, category_mask, entries, numbers, per_level
+from oss_spark.core.table.columns import Column, entries, numbers, per_level
 from oss_spark.core.table.hashing import minority_of
 
-POOLED = 1  # the bin of every rare or unseen level; named levels follow it
-_UNNAMED = -2  # its row of `level_bins`
+POOLED = 1  # the bin of every rare or unseen level; the other levels follow it
+POOLED_LEVEL, NULL_LEVEL = -2, -1  # their rows of `level_bins`
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
     columns: list[Column]
     edges: list[Array]  # by feature; empty for text
-    levels: dict[str, list[str]]  # by text column
+    levels: dict[str, list[Level]]  # by text column
+    hash_bits: dict[str, int]  # the same: the length of its short hashes
 
     @classmethod
     def learn(
         cls, columns: list[Column], sample: Sample, counted: dict[str, LevelCounts]
     ) -> "Encoding":
         classes = [np.flatnonzero(minority_of(sample.keys) == c) for c in (False, True)]
-        edges, levels, columns = [], {}, list(columns)
+        edges, levels, hash_bits, columns = [], {}, {}, list(columns)
         for place, column in enumerate(columns):
             values = sample.rows.column(column.name)
             if column.kind == "text":
-                named = levels[column.name] = name_levels(
-                    values, sample.counts, counted[column.name]
-                )
-                columns[place] = replace(column, width=width_of_levels(len(named)))
+                levels[column.name], hash_bits[column.name] = counted[column.name].choose()
+                columns[place] = replace(column, width=width_of_levels(len(levels[column.name])))
                 edges += [np.empty(0)] * columns[place].width
                 continue
             matrix = numbers(column, values)
             majority, minority = (matrix.take(rows, axis=0).T.copy() for rows in classes)
             majority.sort()
             minority.sort()
-            edges += map(find_edges, majority, minority)
-        return cls(columns, edges, levels)._with_like_levels_together(sample.rows)
-
-    def _with_like_levels_together(self, rows: pa.RecordBatch) -> "Encoding":
-        wanted = np.zeros(len(self.edges), bool)
-        for column, span in self.spans:
-            wanted[span] = len(self.levels.get(column.name, [])) >= MANY_LEVELS
-        if not wanted.any():
-            return self
-        positions = scale_levels(self.bin(rows), category_mask(self.columns), wanted)
-        levels = dict(self.levels)
-        for column, span in self.spans:
-            if named := levels.get(column.name):
-                own = positions[span, POOLED + 1 :].ravel()[: len(named)]
-                order = np.lexsort((own, np.arange(len(named)) // LEVELS_PER_FEATURE))
-                levels[column.name] = [named[place] for place in order]
-        return replace(self, levels=levels)
+            edges += map(edges_of, majority, minority)
+        return cls(columns, edges, levels, hash_bits)
 
     @cached_property
     def spans(self) -> list[tuple[Column, slice]]:
         """Each column with the positions of its features."""
         ends = np.cumsum([column.width for column in self.columns]).tolist()
         return [(c, slice(end - c.width, end)) for c, end in zip(self.columns, ends, strict=True)]
+
+    def ordered_bins(self) -> Array:
+        """(features, bins): which bins stand for a range of numbers or for one level."""
+        exists = np.zeros((len(self.edges), N_BINS), bool)
+        for feature, edges in enumerate(self.edges):
+            exists[feature, 1 : len(edges) + 2] = True
+        for column, span in self.spans:
+            if column.kind == "text":
+                n_levels = len(self.levels[column.name])
+                features, places = np.divmod(np.arange(n_levels), LEVELS_PER_FEATURE)
+                exists[span] = False
+                exists[span.start + features, POOLED + 1 + places] = True
+        return exists
 
     @cached_property
     def search_table(self) -> SearchTable:
@@ -77,8 +74,7 @@ class Encoding:
     @cached_property
     def _text_binners(self) -> dict[str, Callable[[pa.Array], Array]]:
         return {
-            name: partial(_bin_texts, pa.array(levels, pa.large_string()), level_bins(len(levels)))
-            for name, levels in self.levels.items()
+            name: _TextBinner(levels, self.hash_bits[name]) for name, levels in self.levels.items()
         }
 
     def bin(self, batch: pa.RecordBatch) -> Array:
@@ -99,13 +95,34 @@ def width_of_levels(n_levels: int) -> int:
 
 
 def level_bins(n_levels: int) -> Array:
-    """(levels, features): each level's bins, then those of an unnamed level, then of null."""
+    """(levels, features): each level's bins, then those of a pooled level, then of null."""
     bins = np.full((n_levels + 2, width_of_levels(n_levels)), POOLED, np.uint8)
     features, places = np.divmod(np.arange(n_levels), LEVELS_PER_FEATURE)
     bins[np.arange(n_levels), features], bins[-1] = POOLED + 1 + places, MISSING
     return bins
 
 
-def _bin_texts(levels: pa.Array, bins: Array, texts: pa.Array) -> Array:
-    found = np.asarray(pc.index_in(texts, levels).fill_null(_UNNAMED))
-    return bins[np.where(np.asarray(texts.is_valid()), found, -1)]
+def places_of_levels(levels: list[Level]) -> tuple[dict[str, int], dict[int, int]]:
+    """Each level's place in the list: by name, and by short hash. A name is looked up first."""
+    by_name = {level: place for place, level in enumerate(levels) if isinstance(level, str)}
+    by_hash = {level: place for place, level in enumerate(levels) if isinstance(level, int)}
+    return by_name, by_hash
+
+
+class _TextBinner:
+    def __init__(self, levels: list[Level], hash_bits: int) -> None:
+        by_name, by_hash = places_of_levels(levels)
+        self._names = pa.array(list(by_name), pa.large_string())
+        self._hashes = pa.array(list(by_hash), pa.int64())
+        self._name_places = np.array([*by_name.values(), POOLED_LEVEL])
+        self._hash_places = np.array([*by_hash.values(), POOLED_LEVEL])
+        self._hash_bits = hash_bits
+        self._bins = level_bins(len(levels))
+
+    def __call__(self, texts: pa.Array) -> Array:
+        places = self._name_places[np.asarray(pc.index_in(texts, self._names).fill_null(-1))]
+        if len(self._hashes):
+            hashes = shorten(hash_texts(texts), self._hash_bits)
+            by_hash = self._hash_places[np.asarray(pc.index_in(hashes, self._hashes).fill_null(-1))]
+            places = np.where(places == POOLED_LEVEL, by_hash, places)
+        return self._bins[np.where(np.asarray(texts.is_valid()), places, NULL_LEVEL)]

@@ -10,19 +10,18 @@ import pyarrow.compute as pc
 
 from oss_spark.core.features.levels import LevelCounts
 from oss_spark.core.features.profile import Profile, Sample
+from oss_spark.core.features.timeline import Timeline
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, choose_features, kind_of, numbers
-from oss_spark.core.table.hashing import ONE, checksum, positions, row_keys, scramble
+from oss_spark.core.table.hashing import checksum, positions, row_keys
 from oss_spark.core.table.labels import Classes, unlabelled_note
 from oss_spark.errors import InputChanged, InputError, listing, require_columns
-from oss_spark.options import TableOptions
+from oss_spark.options import TableOptions, TrainOptions
 
 # Every batch carries this Boolean column. Its name is one that no user would choose.
 IS_MINORITY = "\x1fminority"
 ROLES = ("weight_col", "group_col", "time_col", "validation_col")
 MAX_FEATURES = 20_000
-LATE_SHARE = 0.25  # of the minority that validation forward in time holds out
-_MOMENT = [Column("moment", "number")]
 _ID_NAME = re.compile(
     r"^(unnamed: 0|_c0|index)$|(^|[\W_])(id|key|no|number)$|(?-i:[a-z]I[dD]$)", re.I
 )
@@ -39,12 +38,21 @@ def needed_columns(
     return choose_features(names, options.features, exclude, label), roles
 
 
+def time_candidates(options: TableOptions, times: Callable[[], Iterable[str]]) -> list[str]:
+    """The columns by which validation may go forward. ``times`` lists the dates and timestamps."""
+    if not isinstance(options, TrainOptions) or options.random_folds or options.validation_col:
+        return []
+    if options.time_col:
+        return [options.time_col]
+    return [] if options.preset and not options.label_delay else sorted(times())
+
+
 @dataclass
 class Survey:
     """What the first pass learns."""
 
     profile: Profile
-    moments: Profile | None  # a sample of the times, if validation goes by them
+    timeline: Timeline | None  # if validation may go forward in time
     checksum: Array
     levels: dict[str, LevelCounts]  # by text column
 
@@ -53,29 +61,16 @@ class Survey:
         self.checksum = self.checksum + other.checksum
         for name, counts in self.levels.items():
             counts.merge(other.levels[name])
-        if self.moments and other.moments:
-            self.moments.merge(other.moments)
+        if self.timeline and other.timeline:
+            self.timeline.merge(other.timeline)
         return self
-
-    def first_late_moment(self) -> float | None:
-        if self.moments is None:
-            return None
-        sample = self.moments.sample()
-        moments = np.asarray(sample.rows.column(0))[(sample.keys & ONE) == ONE]
-        cut = np.quantile(moments, 1 - LATE_SHARE, method="lower")
-        later = moments[moments > moments.min()]
-        if not len(later):
-            raise InputError(
-                "All rows of the rare class have the same time, so none is later than another; "
-                "name another time column, or none."
-            )
-        return float(max(cut, later.min()))
 
 
 @dataclass(frozen=True)
 class Intake:
     columns: list[Column]
     roles: dict[str, str]
+    times: list[str]  # columns that may hold the time of the event, be they features or not
     seed: int
 
     def __post_init__(self) -> None:
@@ -92,15 +87,20 @@ class Intake:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def needed(self) -> list[str]:
+        """Every column that a batch must have."""
+        return list(dict.fromkeys([*self.names, *self.roles.values(), *self.times, IS_MINORITY]))
+
     def keys(self, batch: pa.RecordBatch) -> Array:
         return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
 
     def survey(self, batches: Iterable[pa.RecordBatch]) -> Survey:
         survey = Survey(
             Profile(self.columns),
-            Profile(_MOMENT) if "time_col" in self.roles else None,
+            Timeline.empty(self.columns, self.times) if self.times else None,
             np.zeros(3, np.uint64),
-            {c.name: LevelCounts([]) for c in self.columns if c.kind == "text"},
+            {c.name: LevelCounts() for c in self.columns if c.kind == "text"},
         )
         for batch in batches:
             if "validation_col" in self.roles:
@@ -110,10 +110,8 @@ class Intake:
             survey.profile.add(batch.select(self.names), keys)
             for name, counts in survey.levels.items():
                 counts.add(batch.column(name))
-            if survey.moments:
-                moments = self.moments(batch)
-                timed = scramble(keys ^ scramble(moments.view(np.uint64))) & ~ONE | keys & ONE
-                survey.moments.add(pa.record_batch({"moment": moments}), timed)
+            if survey.timeline:
+                survey.timeline.add(batch.select(sorted({*self.names, *self.times})), keys)
         return survey
 
     def weights(self, batch: pa.RecordBatch) -> Array:
@@ -129,25 +127,6 @@ class Intake:
         as_text = pa.record_batch({name: batch.column(name).cast(pa.string())})
         no_class = np.zeros(batch.num_rows, bool)
         return positions(row_keys(as_text, [Column(name, "text")], no_class, self.seed))
-
-    def moments(self, batch: pa.RecordBatch) -> Array:
-        """The time column as numbers: dates and timestamps become microseconds since 1970."""
-        name = self.roles["time_col"]
-        values = batch.column(name)
-        if kind_of(name, values.type) != "number":
-            try:
-                values = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                raise InputError(
-                    f"The time column {name!r} does not hold times ({error}); "
-                    "convert it to dates, timestamps or numbers."
-                ) from None
-        moments = numbers(_MOMENT[0], values)[:, 0] + 0.0
-        if np.isnan(moments).any():
-            raise InputError(
-                f"The time column {name!r} has missing values; fill them or drop those rows."
-            )
-        return moments
 
     def without_ids(self, sample: Sample, n_rows: int) -> tuple["Intake", list[str]]:
         """Leave out the columns that only name a row: they teach nothing, and hide repeats."""

@@ -1,67 +1,108 @@
-"""Which levels of a text column a model names. All others, seen or not, share one bin."""
+"""Which levels of a text column get a bin of their own. All others, seen or not, share one.
 
-from dataclasses import dataclass
+The choice rests on each level's number of rows and never on labels: if positives decided which
+levels have a bin, having one would give a held-out row's label away.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.features.binning import N_BINS
+from oss_spark.core.features.short_hashes import bits_for, hash_text, hash_texts, shorten
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import coded
 
+Level = str | int  # its name, or its short hash
+
 LEVELS_PER_FEATURE = N_BINS - 2  # a column with more levels takes several features
 MAX_LEVELS = 16 * LEVELS_PER_FEATURE
-# Rarer levels teach a tree little, and are often card numbers or addresses: no model names them.
-MIN_SAMPLE_ROWS, MIN_TABLE_ROWS = 10, 50
-_MOST_COUNTED = 200_000
-
-
-Counted = tuple[pa.Array, Array]  # levels, which may repeat or be null, and the rows of each
+MIN_ROWS_FOR_BIN = 10  # a rarer level teaches a tree little
+# A column with more levels, or a level with fewer rows, may well name people.
+MAX_LEVELS_FOR_NAMES = 254
+MIN_ROWS_FOR_NAME = 20
+# These name nobody, and a reader of CSV must know that here they are levels and not gaps.
+PLACEHOLDERS = ("", "?", "NA", "N/A", "NaN", "nan", "NULL", "null")
+# Past 2 ** this many levels, they are counted in that many hash buckets, to bound the memory.
+BUCKET_BITS = 19
+MIN_TIMES_MEAN_BUCKET = 4  # a bucket this much fuller than the mean holds a common level
 
 
 @dataclass
 class LevelCounts:
-    """A column's rows by level, over the whole table. Empty for good once levels are too many."""
+    """A column's rows by level, over the whole table. They merge to the same result in any order.
 
-    parts: list[Counted] | None
+    Levels are counted by name while they are few, then by hash, and at last by hash bucket.
+    """
+
+    by_name: Counter[str] = field(default_factory=Counter)
+    by_hash: list[tuple[Array, Array]] = field(default_factory=list)  # hashes, and rows of each
+    is_bucketed: bool = False
 
     def add(self, values: pa.Array) -> None:
-        if self.parts is not None:
-            self.merge(LevelCounts([_summed(values, None)]))
+        levels, codes = coded(values)
+        rows = np.bincount(codes, minlength=len(levels))
+        seen = np.flatnonzero(rows * np.asarray(levels.is_valid()))
+        levels, rows = levels.take(seen), rows[seen]
+        if len(levels) > MAX_LEVELS_FOR_NAMES:
+            self.merge(LevelCounts(by_hash=[(hash_texts(levels), rows)]))
+        else:
+            for name, n_rows in zip(levels.to_pylist(), rows.tolist(), strict=True):
+                self.by_name[name] += n_rows
+            self._bound_memory()
 
     def merge(self, other: "LevelCounts") -> None:
-        self.parts = None if self.parts is None or other.parts is None else self.parts + other.parts
-        if self.parts and sum(len(rows) for _, rows in self.parts[1:]) > _MOST_COUNTED:
-            self.totals()
+        self.by_name.update(other.by_name)
+        self.by_hash += other.by_hash
+        self.is_bucketed |= other.is_bucketed
+        self._bound_memory()
 
-    def totals(self) -> Counted | None:
-        if not self.parts:
-            return None
-        levels, rows = zip(*self.parts, strict=True)
-        totals = _summed(pa.concat_arrays(levels), np.concatenate(rows))
-        self.parts = [totals] if len(totals[1]) <= _MOST_COUNTED else None
-        return totals if self.parts else None
+    def choose(self) -> tuple[list[Level], int]:
+        """The levels that get a bin, and the bits of their short hashes."""
+        if self.by_hash:
+            return self._choose_among_many()
+        bits = bits_for(len(self.by_name))
+        by_size = sorted(self.by_name.items(), key=lambda item: (-item[1], item[0]))
+        levels: list[Level] = [
+            name if n_rows >= MIN_ROWS_FOR_NAME else shorten(hash_text(name), bits)
+            for name, n_rows in by_size
+            if n_rows >= MIN_ROWS_FOR_BIN
+        ]
+        return list(dict.fromkeys(levels)), bits
 
+    def _choose_among_many(self) -> tuple[list[Level], int]:
+        hashes, rows = self._add_up()
+        bits, min_rows = bits_for(len(hashes)), float(MIN_ROWS_FOR_BIN)
+        names = {hash_text(word): word for word in PLACEHOLDERS}
+        if self.is_bucketed:
+            bits, names = BUCKET_BITS, {}
+            min_rows += MIN_TIMES_MEAN_BUCKET * rows.mean()
+        commonest = np.argsort(-rows, kind="stable")[:MAX_LEVELS]
+        # Not in order of size: a tree would learn from that how many rows a level has yet to get.
+        chosen = sorted(hashes[commonest[rows[commonest] >= min_rows]].tolist())
+        levels = [names.get(whole, shorten(whole, bits)) for whole in chosen]
+        return list(dict.fromkeys(levels)), bits
 
-def name_levels(sampled: pa.Array, copies: Array, counted: LevelCounts) -> list[str]:
-    """Those that are common in the profile's sample, which favours the minority, or in the table."""
-    named = _commonest(*_summed(sampled, copies), MIN_SAMPLE_ROWS)
-    if (totals := counted.totals()) is not None:
-        named += _commonest(*totals, MIN_TABLE_ROWS)
-    return list(dict.fromkeys(named))[:MAX_LEVELS]
+    def _bound_memory(self) -> None:
+        if self.by_name and (self.by_hash or len(self.by_name) > MAX_LEVELS_FOR_NAMES):
+            names = pa.array(list(self.by_name), pa.large_string())
+            self.by_hash.append((hash_texts(names), np.array(list(self.by_name.values()))))
+            self.by_name.clear()
+        if sum(len(hashes) for hashes, _ in self.by_hash[1:]) > 1 << BUCKET_BITS:
+            self._add_up()
 
-
-def _summed(values: pa.Array, rows: Array | None) -> Counted:
-    levels, codes = coded(values)
-    totals = np.bincount(codes, rows, len(levels))[:-1]
-    return (
-        (levels[:-1], totals)
-        if totals.all()
-        else (levels[:-1].filter(totals > 0), totals[totals > 0])
-    )
-
-
-def _commonest(levels: pa.Array, rows: Array, least: int) -> list[str]:
-    common = np.flatnonzero(rows >= least)
-    pairs = zip((-rows[common]).tolist(), levels.take(common).to_pylist(), strict=True)
-    return [level for _, level in sorted(p for p in pairs if p[1] is not None)[:MAX_LEVELS]]
+    def _add_up(self) -> tuple[Array, Array]:
+        """Each distinct hash, in order, with its rows."""
+        hashes, rows = map(np.concatenate, zip(*self.by_hash, strict=True))
+        if not self.is_bucketed:
+            hashes, places = np.unique(hashes, return_inverse=True)
+            rows = np.bincount(places, rows)
+            self.is_bucketed = len(hashes) > 1 << BUCKET_BITS
+        if self.is_bucketed:
+            by_bucket = np.bincount(shorten(hashes, BUCKET_BITS), rows)
+            hashes = np.flatnonzero(by_bucket)
+            rows = by_bucket[hashes]
+        self.by_hash = [(hashes, rows)]
+        return hashes, rows

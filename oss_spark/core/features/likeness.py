@@ -11,11 +11,22 @@ from oss_spark.core.features.binning import MISSING, N_BINS
 from oss_spark.core.jit import Array, kernel
 
 MANY_LEVELS = 12  # with fewer, the label alone sorts them well
+_FIRST_LEVEL = 2
 _WITNESSES, _SWEEPS = 32, 4
 _PRIOR_ROWS = 5.0  # a rare level leans toward the middle
 
 
-def scale_levels(bins: Array, is_category: Array, wanted: Array) -> Array:
+def order_bins(bins: Array, is_category: Array, n_levels: Array) -> Array:
+    """(features, bins): each feature's bins, with like levels together. Others keep their order."""
+    orders = np.tile(np.arange(N_BINS, dtype=np.uint8), (len(bins), 1))
+    wanted = is_category & (n_levels >= MANY_LEVELS)
+    if wanted.any():
+        positions = _scale_levels(bins, is_category, wanted)[wanted, _FIRST_LEVEL:]
+        orders[wanted, _FIRST_LEVEL:] = _FIRST_LEVEL + positions.argsort(axis=1, kind="stable")
+    return orders
+
+
+def _scale_levels(bins: Array, is_category: Array, wanted: Array) -> Array:
     """(features, bins): a position for each level of the ``wanted`` features."""
     positions = np.zeros((len(bins), N_BINS))
     witnesses = np.argsort(is_category & ~wanted, kind="stable")[:_WITNESSES]

@@ -26,20 +26,28 @@ class Sample:
     rows: pa.RecordBatch
     keys: Array
     counts: Array
+    size: int  # the most rows that it keeps of each class
 
-    def lowest(self, size: int) -> "Sample":
+    def regardless_of_class(self) -> Array:
+        """The places of a sample of the whole table, which no row's label helped it to get into."""
+        is_minority = minority_of(self.keys)
+        of_classes = self.keys[is_minority], self.keys[~is_minority]
+        limit = min((keys[-1] for keys in of_classes if len(keys) == self.size), default=_NO_LIMIT)
+        return np.flatnonzero(self.keys <= limit)
+
+    def lowest(self) -> "Sample":
         """The ``size`` lowest keys of each class. Rows may repeat and come in any order."""
         order = self.keys.argsort(kind="stable")  # quick on runs that are already sorted
         starts = np.flatnonzero(np.diff(self.keys[order], prepend=~self.keys[order[:1]]))
         first, counts = order[starts], np.add.reduceat(self.counts[order], starts)
         keys = self.keys[first]
-        kept = _among_lowest(keys, size)
-        return Sample(self.rows.take(first[kept]), keys[kept], counts[kept])
+        kept = _among_lowest(keys, self.size)
+        return Sample(self.rows.take(first[kept]), keys[kept], counts[kept], self.size)
 
-    def count_distinct_majority(self, size: int) -> float:
+    def count_distinct_majority(self) -> float:
         """Exact for a small class; otherwise, from how far its ``size`` lowest hashes reach."""
         keys = self.keys[~minority_of(self.keys)]
-        return len(keys) * (2.0**64 / float(keys[-1]) if len(keys) == size else 1)
+        return len(keys) * (2.0**64 / float(keys[-1]) if len(keys) == self.size else 1)
 
 
 class Profile:
@@ -57,7 +65,7 @@ class Profile:
         first, places = find_distinct(keys[rows])
         rows, counts = rows[first], np.bincount(places).astype(np.float64)
         kept = _among_lowest(keys[rows], self.size)
-        self._keep([Sample(batch.take(rows[kept]), keys[rows[kept]], counts[kept])])
+        self._keep([Sample(batch.take(rows[kept]), keys[rows[kept]], counts[kept], self.size)])
 
     def merge(self, other: "Profile") -> "Profile":
         self.cells = self.cells + other.cells
@@ -71,8 +79,9 @@ class Profile:
             pa.concat_batches([part.rows for part in self._parts]),
             np.concatenate([part.keys for part in self._parts]),
             np.concatenate([part.counts for part in self._parts]),
+            self.size,
         )
-        self._parts = [whole.lowest(self.size)]
+        self._parts = [whole.lowest()]
         return self._parts[0]
 
     def _keep(self, parts: list[Sample]) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from oss_spark.core.features.binning import MISSING
-from oss_spark.core.features.encoding import Encoding, level_bins
+from oss_spark.core.features.encoding import POOLED_LEVEL, Encoding, level_bins, places_of_levels
+from oss_spark.core.features.short_hashes import hash_text, shorten
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column
 from oss_spark.errors import InputError, require_columns
@@ -21,10 +22,11 @@ class RecordBinner:
         for column, span in encoding.spans:
             edges = [feature_edges.tolist() for feature_edges in encoding.edges[span]]
             levels = encoding.levels.get(column.name, [])
-            *named, pooled, _ = level_bins(len(levels)).tolist()
+            hash_bits = encoding.hash_bits.get(column.name, 0)
+            bins = level_bins(len(levels)).tolist()
             readers = {
                 "number": partial(_number, edges[0]),
-                "text": partial(_text, dict(zip(levels, named, strict=True)), pooled),
+                "text": partial(_text, *places_of_levels(levels), hash_bits, bins),
                 "time": partial(_time, edges),
                 "vector": partial(_vector, edges),
             }
@@ -51,8 +53,17 @@ def _number(edges: list[float], value: Any) -> list[int]:
     return [bisect_right(edges, float(value + 0)) + 1]  # the addition refuses text
 
 
-def _text(levels: dict[str, list[int]], pooled: list[int], value: Any) -> list[int]:
-    return levels.get(value + "", pooled)  # the addition refuses numbers
+def _text(
+    by_name: dict[str, int],
+    by_hash: dict[int, int],
+    hash_bits: int,
+    bins: list[list[int]],
+    value: Any,
+) -> list[int]:
+    place = by_name.get(value + "", POOLED_LEVEL)  # the addition refuses numbers
+    if place == POOLED_LEVEL and by_hash:
+        place = by_hash.get(shorten(hash_text(value), hash_bits), POOLED_LEVEL)
+    return bins[place]
 
 
 def _time(edges: list[list[float]], value: date) -> list[int]:

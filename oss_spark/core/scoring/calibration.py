@@ -1,6 +1,5 @@
 """From the merged vote to a probability, learned on rows that the voting trees had not seen."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp
 
@@ -11,7 +10,6 @@ from oss_spark.core.scoring.metrics import Tally
 
 MAX_LOG_ODDS = 35.0  # beyond this, float64 would round a probability to 1
 _MIN_SLOPE = 0.01  # a useless vote gives nearly the base rate, and still keeps its order
-_MOST_SHARPENING = 1.25  # members that disagree more than this have learned mostly noise
 
 
 @dataclass(frozen=True)
@@ -20,27 +18,30 @@ class Calibration:
     intercept: float
 
     @classmethod
-    def fit(cls, tally: Tally, n_rows: int, base_rate: float) -> "Calibration":
+    def fit(cls, tally: Tally, base_rate: float) -> "Calibration":
         """Platt scaling, with weak priors that decide only when there is next to no data."""
         prior = np.array([1.0, np.log(base_rate / (1 - base_rate))])
         if not tally.has_both_classes:
             return cls(*prior.tolist())
-        tally = tally.scaled(n_rows / (tally.positives + tally.negatives).sum())  # weights to rows
-        totals = tally.positives + tally.negatives
+        # The priors are in units of rows, and the evidence is in the rows of the lighter class.
+        weight, n_rows = min(
+            (tally.positives.sum(), tally.positive_rows.sum()),
+            (tally.negatives.sum(), tally.negative_rows.sum()),
+        )
+        positives = tally.positives * (n_rows / weight)
+        totals = positives + tally.negatives * (n_rows / weight)
         design = np.column_stack([tally.scores, np.ones(len(totals))])
         stiffness = np.array([1.0, 1e-3])
 
         def loss(weights: Array) -> float:
             log_odds = design @ weights
-            misfit = totals @ np.logaddexp(0, log_odds) - tally.positives @ log_odds
+            misfit = totals @ np.logaddexp(0, log_odds) - positives @ log_odds
             return float(misfit + stiffness @ (weights - prior) ** 2 / 2)
 
         weights = np.array([_MIN_SLOPE, prior[1]])
         for _ in range(50):
             chances = sigmoid(design @ weights)
-            gradient = design.T @ (totals * chances - tally.positives) + stiffness * (
-                weights - prior
-            )
+            gradient = design.T @ (totals * chances - positives) + stiffness * (weights - prior)
             hessian = design.T * (totals * chances * (1 - chances)) @ design + np.diag(stiffness)
             step = np.linalg.solve(hessian, gradient)
             if weights[0] <= _MIN_SLOPE and step[0] > 0:
@@ -52,17 +53,6 @@ class Calibration:
             if abs(step).max() <= 1e-6:
                 break
         return cls(*weights.round(6).tolist())
-
-    def for_mean_of(self, members: Sequence[Array]) -> "Calibration":
-        """Carry a calibration of single members over to their mean, given their margins.
-
-        Within a class the mean varies less than a member does, so the same margin says more.
-        The slope grows until the mean has the spread that the calibration was fitted on.
-        """
-        if not members or not (spread := np.mean(members, axis=0).var()):
-            return self
-        sharper = min(np.sqrt(np.var(members, axis=1).mean() / spread), _MOST_SHARPENING)
-        return Calibration(round(float(self.slope * sharper), 6), self.intercept)
 
     def __call__(self, margins: Array) -> Array:
         return sigmoid(self.slope * margins + self.intercept)

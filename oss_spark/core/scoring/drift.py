@@ -12,7 +12,7 @@ import pyarrow as pa
 from oss_spark.core.features.binning import MISSING, N_BINS
 from oss_spark.core.features.encoding import POOLED, Encoding
 from oss_spark.core.jit import Array
-from oss_spark.core.scoring.metrics import confusion
+from oss_spark.core.scoring.metrics import alert_rate
 from oss_spark.core.scoring.model import Model
 
 _N_GROUPS = 10
@@ -73,8 +73,7 @@ def _distribution(before: Array, now: Array, n_rows: int, is_text: bool) -> dict
 
 def _alert_rate(model: Model, n_rows: int, n_alerts: int) -> dict[str, Any]:
     """Relative, since alerts are rare: half or twice as many is a drift of 0.5."""
-    cells = confusion(model.held_out, model.threshold)
-    before = (cells["true_positives"] + cells["false_positives"]) / sum(cells.values())
+    before = alert_rate(model.held_out, model.threshold)
     expected = before * n_rows
     excess = abs(n_alerts - expected) - 3 * np.sqrt(expected + 1)
     drift = float(max(excess, 0) / max(n_alerts, expected, 1))

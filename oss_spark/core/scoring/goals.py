@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oss_spark.core.scoring.metrics import Tally
+from oss_spark.core.jit import Array
+from oss_spark.core.scoring.intervals import held_out_bounds
+from oss_spark.core.scoring.metrics import Tally, from_the_top
 from oss_spark.errors import InputError
 
+MAX_ALERT_RATIO = 2.5  # of the bounds of the alert rate, for `top` to count as met
 _NUMBER = r"(\d+\.?\d*(?:e-?\d+)?|\.\d+)"
 _FORMS = {
     "f": f"f{_NUMBER}",
@@ -59,23 +62,54 @@ def decide(goal: str, held_out: Tally, tied_vote: float) -> Decision:
             "so the sign of the vote decides.",
         )
     hits, alarms = held_out.flagged()
-    recall, precision, shortfall = hits / hits[0], hits / (hits + alarms), None
+    shortfall = None
     if kind == "f":
-        best = np.argmax(hits / (hits + alarms + amounts[0] ** 2 * hits[0]))
+        first = int(np.argmax(hits / (hits + alarms + amounts[0] ** 2 * hits[0])))
     elif kind == "g-mean":
-        best = np.argmax(recall * (1 - alarms / alarms[0]))
+        first = int(np.argmax(hits * (alarms[0] - alarms)))
     elif kind == "top":
-        best = np.argmin(abs((hits + alarms) / (hits[0] + alarms[0]) - amounts[0]))
-    elif kind == "recall":
-        best = np.flatnonzero(recall >= amounts[0])[-1]
-    elif (precision >= amounts[0]).any():
-        best = np.argmax(precision >= amounts[0])
+        first, shortfall = _flag_share(held_out, amounts[0])
     else:
-        best = np.argmax(precision)
-        shortfall = (
-            f"No threshold reaches the goal {goal} on held-out rows; "
-            f"the one chosen gives the highest precision, {precision[best]:.3f}."
-        )
-    # Halfway to the next lower score, so that new rows fall on either side by the widest margin.
-    below = held_out.scores[best - 1] if best else 0.0
-    return Decision(goal, float((held_out.scores[best] + below) / 2), shortfall)
+        first, shortfall = _meet_floor(held_out, kind, amounts[0])
+    if shortfall:
+        shortfall = f"The held-out rows cannot support the goal {goal}: {shortfall}"
+    return Decision(goal, float(_thresholds(held_out)[first]), shortfall)
+
+
+def _thresholds(held_out: Tally) -> Array:
+    """Each is halfway to the next lower score, so that new rows clear it by the widest margin."""
+    return (held_out.scores + np.append(0.0, held_out.scores[:-1])) / 2
+
+
+def _flag_share(held_out: Tally, share: float) -> tuple[int, str | None]:
+    """The place of the lowest score to flag, and what speaks against it."""
+    flagged = from_the_top(held_out.rows)
+    first = int(np.argmin(abs(flagged / flagged[0] - share)))
+    low, high = held_out_bounds(held_out, _thresholds(held_out))["alert_rate"][:, first]
+    if low <= share <= high and high <= MAX_ALERT_RATIO * low:
+        return first, None
+    return first, (
+        f"the nearest threshold flags {flagged[first]:,.0f} of them, and so between {low:.2%} and "
+        f"{high:.2%} of new rows. There are too few rows, or too many with the same score."
+    )
+
+
+def _meet_floor(held_out: Tally, figure: str, floor: float) -> tuple[int, str | None]:
+    """The best threshold whose whole interval meets the floor, so that new rows will meet it too."""
+    lows, highs = held_out_bounds(held_out, _thresholds(held_out))[figure]
+    meets = np.flatnonzero(lows >= floor)
+    if len(meets):
+        return int(meets[-1] if figure == "recall" else meets[0]), None
+    hits, alarms = held_out.flagged()
+    if figure == "recall":
+        first = int(np.flatnonzero(hits == hits[0])[-1])
+        found = 1.0
+    else:
+        precision = hits / (hits + alarms)
+        # The surest of the thresholds that reach the floor here, or else the surest of all.
+        first = int(np.argmax(lows + (precision >= floor)))
+        found = precision[first]
+    return first, (
+        f"the threshold chosen gives a {figure} of {found:.2f} on them, and between "
+        f"{lows[first]:.2f} and {highs[first]:.2f} on new rows. Lower the goal, or give more positives."
+    )

@@ -1,7 +1,7 @@
 """Quality figures from a tally of scores. Ties are handled as scikit-learn handles them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,31 +11,74 @@ from oss_spark.core.jit import Array
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """How many rows of each class have each score. Scores are distinct and ascending."""
+    """How much of each class has each score. Scores are distinct and ascending."""
 
     scores: Array
-    positives: Array
+    positives: Array  # the rows' total weight, from which the figures of quality come
     negatives: Array
+    positive_rows: Array  # their number, from which the alerts come
+    negative_rows: Array
+    positive_squares: Array  # the sum of independent rows' squared weights, for the intervals
+    negative_squares: Array
 
     @classmethod
-    def of(cls, scores: Array, positives: Array, negatives: Array) -> "Tally":
+    def of(cls, scores: Array, *amounts: Array) -> "Tally":
+        """From scores in any order, and the fields that follow. Given only two, rows weigh 1."""
         distinct, places = np.unique(scores, return_inverse=True)
-        return cls(distinct, *(np.bincount(places, amounts) for amounts in (positives, negatives)))
+        sums = [np.bincount(places, amount) for amount in amounts]
+        return cls(distinct, *(sums * 3 if len(sums) == 2 else sums))
+
+    @classmethod
+    def empty(cls) -> "Tally":
+        return cls(*(np.empty(0) for _ in fields(cls)))
 
     @classmethod
     def merge(cls, parts: Sequence["Tally"]) -> "Tally":
         return cls.of(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
-    def scaled(self, factor: float) -> "Tally":
-        return Tally(self.scores, self.positives * factor, self.negatives * factor)
+    def take(self, places: Array) -> "Tally":
+        return Tally(*(values[places] for values in vars(self).values()))
+
+    def rescored(self, scores: Array) -> "Tally":
+        """The same rows, with a new score in place of each."""
+        return Tally.of(*vars(replace(self, scores=scores)).values())
+
+    def with_classes_swapped(self) -> "Tally":
+        return Tally(
+            self.scores,
+            positives=self.negatives,
+            negatives=self.positives,
+            positive_rows=self.negative_rows,
+            negative_rows=self.positive_rows,
+            positive_squares=self.negative_squares,
+            negative_squares=self.positive_squares,
+        )
+
+    @property
+    def rows(self) -> Array:
+        return self.positive_rows + self.negative_rows
+
+    @property
+    def base_rate(self) -> float:
+        return float(self.positives.sum() / (self.positives + self.negatives).sum())
 
     @property
     def has_both_classes(self) -> bool:
         return bool(self.positives.any() and self.negatives.any())
 
     def flagged(self) -> tuple[Array, Array]:
-        """The positives and the negatives at or above each score."""
-        return self.positives[::-1].cumsum()[::-1], self.negatives[::-1].cumsum()[::-1]
+        """The weight of the positives, and of the negatives, at or above each score."""
+        return from_the_top(self.positives), from_the_top(self.negatives)
+
+
+def from_the_top(amounts: Array) -> Array:
+    """The sum of each amount and all that follow it."""
+    return amounts[::-1].cumsum()[::-1]
+
+
+def alert_rate(tally: Tally, threshold: float) -> float:
+    """The share of the rows that are flagged, whatever they weigh."""
+    return float(tally.rows[tally.scores >= threshold].sum() / tally.rows.sum())
 
 
 def cells_between(cuts: Array, batch: pa.RecordBatch) -> Array:
@@ -89,6 +132,7 @@ def summarise(tally: Tally, threshold: float | None) -> dict[str, float | None]:
         "specificity": specificity,
         "g_mean": None if recall is None or specificity is None else (recall * specificity) ** 0.5,
         "f1": _share(2 * hits, misses + alarms),
+        "alert_rate": alert_rate(tally, threshold),
     }
 
 

@@ -11,13 +11,16 @@ import pyarrow as pa
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.records import RecordBinner
 from oss_spark.core.jit import Array
+from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision, decide
-from oss_spark.core.scoring.metrics import Tally, summarise
+from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.table.labels import Classes
 from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import map_on_threads
 from oss_spark.core.trees.ensemble import Ensemble
+
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Model:
     frequencies: Array  # (features, bins): the share of the training rows in each bin
     importances: Array  # by feature: its share of how far the features move the scores
     training: dict[str, Any]  # how it was trained
+    format: int = FORMAT_VERSION  # a model stays in the format it was saved in, to keep its id
 
     @property
     def threshold(self) -> float:
@@ -54,7 +58,7 @@ class Model:
             "trees": len(self.trees),
             "goal": self.decision.goal,
             "threshold": self.threshold,
-            "held_out": summarise(self.held_out, self.threshold)
+            "held_out": assess(self.held_out, self.threshold, is_held_out=True)
             if self.held_out.has_both_classes
             else None,
             "importances": dict(sorted(shares.items(), key=lambda item: -item[1])),

@@ -15,10 +15,11 @@ import pyarrow.parquet as pq
 from oss_spark.core.features.binning import N_BINS
 from oss_spark.core.features.edges import MAX_EDGES
 from oss_spark.core.features.encoding import Encoding, width_of_levels
+from oss_spark.core.features.short_hashes import MAX_HASH_BITS
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision
 from oss_spark.core.scoring.metrics import Tally
-from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.model import FORMAT_VERSION, Model
 from oss_spark.core.scoring.recovery import set_aside
 from oss_spark.core.table.columns import Column
 from oss_spark.core.table.labels import Classes
@@ -26,7 +27,6 @@ from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.errors import InputError, first_line
 from oss_spark.options import Label
 
-FORMAT_VERSION = 1
 METADATA, TREES = "metadata", "trees"  # folders; the metadata is written last
 OUR_KEY = "oss_spark"  # beside Spark's own keys in the metadata
 SPARK_CLASS = "oss_spark.ml.AdaBoostBalanceModel"
@@ -39,6 +39,7 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
         "columns": [asdict(column) for column in encoding.columns],
         "edges": [edges.tolist() for edges in encoding.edges],
         "levels": encoding.levels,
+        "hash_bits": encoding.hash_bits,
         "depth": trees.features.shape[1],
         "calibration": asdict(model.calibration),
         "classes": asdict(model.classes),
@@ -48,13 +49,15 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
         "importances": model.importances.tolist(),
         "training": model.training,
     }
+    if model.format == 1:
+        content = _as_format_1(content)
     table = pa.table({
         "tree": pa.array(range(len(trees)), pa.int32()),
         "features": pa.array(list(trees.features), pa.list_(pa.int32())),
         "sides": pa.array([np.packbits(sides).tobytes() for sides in trees.sides], pa.binary()),
         "votes": pa.array(list(trees.votes), pa.list_(pa.float32())),
     })  # fmt: skip
-    return {"format": FORMAT_VERSION, "id": _digest(content, trees), "model": content}, table
+    return {"format": model.format, "id": _digest(content, trees), "model": content}, table
 
 
 def restore(metadata: str, table: pa.Table, path: object) -> Model:
@@ -66,7 +69,9 @@ def restore(metadata: str, table: pa.Table, path: object) -> Model:
                 f"The model at {path} has format {saved['format']}, but this oss_spark reads up "
                 f"to {FORMAT_VERSION}; upgrade oss_spark."
             )
-        model = _build(saved["model"], table.sort_by("tree"))
+        _check(saved["format"] in (1, 2), "it has no format")
+        content = _from_format_1(saved["model"]) if saved["format"] == 1 else saved["model"]
+        model = _build(content, table.sort_by("tree"), saved["format"])
         _check(_digest(saved["model"], model.trees) == saved["id"], "its checksum differs")
         _check_bounds(model)
     except InputError:
@@ -144,7 +149,25 @@ def _digest(content: dict[str, Any], trees: Ensemble) -> str:
     return digest.hexdigest()[:32]
 
 
-def _build(content: dict[str, Any], table: pa.Table) -> Model:
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """It names every level, and knows only the weight of its held-out rows: each is given the mean."""
+    held_out = dict(content["held_out"])
+    for name in ("positive", "negative"):
+        weights, row_weight = np.array(held_out[f"{name}s"], np.float64), 1.0
+        if content["training"]["weight_col"] and weights.any():
+            row_weight = weights.sum() / content["classes"][f"n_{name}"]
+        held_out[f"{name}_rows"] = weights / row_weight
+        held_out[f"{name}_squares"] = weights * row_weight
+    hash_bits = dict.fromkeys(content["levels"], MAX_HASH_BITS)
+    return content | {"held_out": held_out, "hash_bits": hash_bits}
+
+
+def _as_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    held_out = {name: content["held_out"][name] for name in ("scores", "positives", "negatives")}
+    return {key: content[key] for key in content if key != "hash_bits"} | {"held_out": held_out}
+
+
+def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
     n_trees, depth = table.num_rows, content["depth"]
     _check(depth in range(1, 9), "its trees are too deep")
     bits = np.frombuffer(b"".join(table["sides"].to_pylist()), np.uint8)
@@ -159,6 +182,7 @@ def _build(content: dict[str, Any], table: pa.Table) -> Model:
         [Column(**column) for column in content["columns"]],
         [np.array(edges, np.float64) for edges in content["edges"]],
         content["levels"],
+        content["hash_bits"],
     )
     frequencies = np.zeros((len(encoding.edges), N_BINS))
     for row, shares in zip(frequencies, content["frequencies"], strict=True):
@@ -175,6 +199,7 @@ def _build(content: dict[str, Any], table: pa.Table) -> Model:
         frequencies,
         np.array(content["importances"], np.float64),
         content["training"],
+        format_,
     )
 
 
@@ -190,10 +215,12 @@ def _check_bounds(model: Model) -> None:
             "vector": max(1, int(column.width)),
         }
         _check(isinstance(column.name, str), "a column has no name")
-        _check(
-            all(isinstance(level, str) for level in encoding.levels.get(column.name, [])),
-            "a level is not text",
-        )
+        if column.kind == "text":
+            bits = encoding.hash_bits[column.name]
+            _check(type(bits) is int and 0 < bits <= MAX_HASH_BITS, "its hashes are too long")
+            for level in encoding.levels[column.name]:
+                is_hash = type(level) is int and 0 <= level < 1 << bits
+                _check(is_hash or isinstance(level, str), "a level is neither text nor a hash")
         _check(column.width == widths[column.kind], "a column has the wrong width")
     _check(
         sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing"
@@ -205,12 +232,18 @@ def _check_bounds(model: Model) -> None:
     )
     _check(((features >= 0) & (features < len(encoding.edges))).all(), "a tree names no feature")
     _check(np.isfinite(model.trees.votes).all(), "a vote is not a number")
+    _check(_is_tally(model.held_out), "its held-out rows do not add up")
     constants = *vars(model.calibration).values(), model.threshold
     _check(all(map(math.isfinite, constants)), "its calibration is not a number")
     _check(
         all(isinstance(value, Label) for value in model.classes_.tolist()), "a class is not a value"
     )
     _check(bool(model.summary and model.classes.outcomes), "its summary is missing")
+
+
+def _is_tally(tally: Tally) -> bool:
+    table = np.array(list(vars(tally).values()))
+    return table.ndim == 2 and bool(((table >= 0) & (table < 1e100)).all())
 
 
 def _check(holds: object, complaint: str) -> None:

@@ -164,6 +164,13 @@ def per_level(values: pa.Array, convert: Callable[[pa.Array], Array]) -> Array:
     return convert(levels).take(codes, axis=0)
 
 
+def utf8_bytes(texts: pa.Array) -> tuple[Array, Array]:
+    """Where each text of a large_string array starts, then the end; and the bytes of them all."""
+    _, offsets, data = texts.buffers()
+    starts = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    return frozen(starts, np.int64), frozen(np.frombuffer(data or b"", np.uint8), np.uint8)
+
+
 def _is_number(stored: pa.DataType) -> bool:
     checks = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
     return any(check(stored) for check in checks)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.jit import Array, frozen, helper, kernel
-from oss_spark.core.table.columns import Column, entries, numbers, per_level
+from oss_spark.core.table.columns import Column, entries, numbers, per_level, utf8_bytes
 
 N_CELLS = 1 << 17
 ONE = np.uint64(1)
@@ -146,9 +146,7 @@ def _absorb_entries(
 
 
 def _text_as_numbers(texts: pa.Array) -> Array:
-    _, offsets, data = texts.buffers()
-    starts = np.frombuffer(offsets, np.int64, len(texts) + 1)
-    words = _hash_bytes(frozen(starts, np.int64), frozen(np.frombuffer(data, np.uint8), np.uint8))
+    words = _hash_bytes(*utf8_bytes(texts))
     return np.where(np.asarray(texts.is_valid()), words >> np.uint64(11), np.nan)
 
 

@@ -1,6 +1,6 @@
 """From the values of a label column to two classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +20,13 @@ class Classes:
     n_unlabelled: int
 
     @classmethod
-    def choose(cls, counts: Mapping[Any, int], named: Sequence[Label] | None) -> "Classes":
-        """Split the label's values, given with their row counts, into two classes."""
+    def choose(
+        cls,
+        counts: Mapping[Any, int],
+        named: Sequence[Label] | None,
+        weights: Mapping[Any, float] | None = None,
+    ) -> "Classes":
+        """Split the label's values, given with their rows and total weights, into two classes."""
         n_unlabelled = counts.get(None, 0)
         counts = {value: count for value, count in counts.items() if value is not None}
         if not counts:
@@ -46,7 +51,7 @@ class Classes:
         if named:
             positive = sorted({find_value(name, values) for name in named})
         elif len(values) == 2:
-            positive = [min(reversed(values), key=counts.__getitem__)]
+            positive = [_rarer(values, counts, weights or counts)]
         else:
             raise InputError(
                 f"Only binary classification is supported, but the label has {len(values)} classes, "
@@ -57,6 +62,14 @@ class Classes:
             raise InputError("Every class is named as positive; leave at least one out.")
         n_positive = sum(counts[value] for value in positive)
         return cls(positive, negative, n_positive, sum(counts.values()) - n_positive, n_unlabelled)
+
+    def require_known(self, values: Iterable[Any], place: str) -> None:
+        known = self.positive + self.negative
+        if unknown := [value for value in values if value is not None and value not in known]:
+            raise InputError(
+                f"The label holds {unknown[0]!r} in {place}, but the training rows have only "
+                f"{listing(sorted(known))}; fix or drop those rows."
+            )
 
     @property
     def positive_is_minority(self) -> bool:
@@ -87,6 +100,17 @@ class Classes:
     def positive_index(self) -> int:
         """The positive class's place when the outcomes are sorted."""
         return sorted(self.outcomes).index(self.outcomes[1])
+
+
+def _rarer(values: list[Label], counts: Mapping[Any, int], weights: Mapping[Any, float]) -> Label:
+    """Of two values in order. Weights decide where they undo a down-sampling of the other class."""
+    by_rows = min(reversed(values), key=counts.__getitem__)
+    by_weight = min(reversed(values), key=weights.__getitem__)
+    row_share = counts[by_rows] / sum(counts[value] for value in values)
+    weight_share = weights[by_weight] / sum(weights[value] for value in values)
+    # Weights that only favour a rare class labelled 1 must not make 0 the class of interest.
+    is_favoured = by_rows == values[1] == 1
+    return by_weight if weight_share < row_share and not is_favoured else by_rows
 
 
 def describe_counts(counts: Mapping[Any, int], limit: int = 12) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -51,6 +52,9 @@ class Table:
     def select(self, names: Sequence[str]) -> "Table":
         return replace(self, columns={name: _readable(name, self.columns[name]) for name in names})
 
+    def time_columns(self) -> list[str]:
+        return [name for name, values in self.columns.items() if _holds_times(values)]
+
     def matching(self, columns: Sequence[Column]) -> "Table":
         """The model's columns: by name, or by position where one side has no names."""
         names = [column.name for column in columns]
@@ -98,6 +102,15 @@ def has_named_columns(data: Any) -> bool:
     return hasattr(data, "columns") and (
         hasattr(data, "iloc") or hasattr(data, "__arrow_c_stream__")
     )
+
+
+def _holds_times(values: Any) -> bool:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return bool(pa.types.is_date(values.type) or pa.types.is_timestamp(values.type))
+    if values.dtype != object:
+        return bool(values.dtype.kind == "M")
+    first = values.iloc[:100].dropna()  # pandas keeps dates with no time of day as objects
+    return len(first) > 0 and all(isinstance(value, date) for value in first)
 
 
 def _is_matrix(values: Any) -> bool:

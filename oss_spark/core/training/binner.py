@@ -9,35 +9,60 @@ from oss_spark.core.features.binning import transposed
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.intake import Intake
 from oss_spark.core.jit import Array
-from oss_spark.core.table.hashing import checksum
-from oss_spark.core.training.rows import GROUP_STEPS, LATE, Rows
+from oss_spark.core.table.hashing import checksum, minority_of
+from oss_spark.core.training.forward import Forward
+from oss_spark.core.training.rows import N_CLUSTERS, Period, Rows
 from oss_spark.core.training.thinning import Thinning
+
+
+@dataclass(frozen=True, eq=False)
+class Receipt:
+    """What the map saw. Those of a table's parts add up to the table's."""
+
+    checksum: Array  # of the rows that the first pass saw too
+    n_shed: int
+    n_late: Array  # rows of the majority, and of the minority
+
+    def __add__(self, other: "Receipt") -> "Receipt":
+        return Receipt(
+            self.checksum + other.checksum, self.n_shed + other.n_shed, self.n_late + other.n_late
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Binner:
     intake: Intake
     encoding: Encoding
-    first_late_moment: float | None
+    forward: Forward | None
     thinning: Thinning | None
 
-    def rows(self, batch: pa.RecordBatch) -> tuple[Rows, Array]:
-        """With a receipt: the checksum of the rows that the first pass saw too, and how many were shed."""
-        intake, tags = self.intake, np.zeros(batch.num_rows, np.uint16)
+    def rows(self, batch: pa.RecordBatch) -> tuple[Rows, Receipt]:
+        intake = self.intake
         bins, keys, weights = self.encoding.bin(batch), intake.keys(batch), intake.weights(batch)
-        receipt = np.append(checksum(keys), np.uint64(0))
-        if "group_col" in intake.roles:
-            tags |= (intake.group_positions(batch) * GROUP_STEPS).astype(np.uint16)
-        if self.first_late_moment is not None:
-            tags |= LATE * (intake.moments(batch) >= self.first_late_moment)
-        if "validation_col" in intake.roles:
-            tags |= LATE * intake.is_validation(batch)
-            receipt[:-1] = checksum(keys[tags < LATE])
+        periods, clusters = self._place(batch)
+        is_late = periods == Period.LATE
+        surveyed = keys[~is_late] if "validation_col" in intake.roles else keys
+        n_late = np.bincount(minority_of(keys[is_late]), minlength=2)
+        factors = np.ones(len(keys))
         if self.thinning:
-            weights = weights * self.thinning.factors(bins, keys)
-            kept = np.flatnonzero(weights)
-            bins, keys, weights, tags = (
-                array.take(kept, axis=-1) for array in (bins, keys, weights, tags)
+            factors = self.thinning.factors(bins, keys)
+            kept = np.flatnonzero(factors)
+            bins, keys, weights, factors, periods, clusters = (
+                array.take(kept, axis=-1)
+                for array in (bins, keys, weights, factors, periods, clusters)
             )
-            receipt[-1] = batch.num_rows - len(kept)
-        return Rows.of(transposed(bins), keys, weights, tags), receipt
+        rows = Rows.of(transposed(bins), keys, weights * factors).placed(periods, clusters)
+        rows.represented = factors
+        return rows, Receipt(checksum(surveyed), batch.num_rows - len(rows), n_late)
+
+    def _place(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
+        """Each row's period and cluster."""
+        periods = np.full(batch.num_rows, Period.EARLY, np.uint8)
+        clusters = np.zeros(batch.num_rows, np.uint16)
+        if self.forward:
+            periods, clusters = self.forward.place(batch)
+        if "validation_col" in self.intake.roles:
+            periods[self.intake.is_validation(batch)] = Period.LATE
+        if "group_col" in self.intake.roles:
+            clusters = (self.intake.group_positions(batch) * N_CLUSTERS).astype(np.uint16)
+        return periods, clusters

@@ -14,8 +14,9 @@ from oss_spark.core.features.profile import Sample
 from oss_spark.core.jit import Array, frozen, kernel
 from oss_spark.core.neighbours.distance import Metric, stacked
 from oss_spark.core.table.hashing import ONE, scramble
+from oss_spark.core.training.rows import PERIOD_SHIFT
 
-_UNTAGGED = np.uint64(2**48 - 1)
+_BELOW_PERIOD = (ONE << PERIOD_SHIFT) - ONE
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def _measure_bins(bins: Array, values: Array) -> Array:
 def _decode(bins: Array, keys: Array, rows: Array, ranges: Array, multipliers: Array) -> Array:
     values = np.empty((len(rows), bins.shape[1]))
     for i, row in enumerate(rows):
-        word, row_bins = (keys[row] | ONE) & _UNTAGGED, bins[row]  # the same for identical rows
+        word, row_bins = (keys[row] | ONE) & _BELOW_PERIOD, bins[row]  # the same for identical rows
         for feature in range(len(row_bins)):
             offset = np.int64(word * multipliers[feature]) * 2.0**-63  # in [-1, 1)
             bin_ = row_bins[feature]

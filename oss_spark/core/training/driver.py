@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from oss_spark.core.features.binning import transposed
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.intake import Intake, Survey, first_pass
+from oss_spark.core.features.timeline import Timeline
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.smote import shortage
 from oss_spark.core.scoring.calibration import Calibration
@@ -18,20 +18,23 @@ from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import category_mask
 from oss_spark.core.table.hashing import minority_of
 from oss_spark.core.table.labels import Classes
-from oss_spark.core.training.binner import Binner
+from oss_spark.core.training.binner import Binner, Receipt
 from oss_spark.core.training.decoding import Decoder
-from oss_spark.core.training.plan import Plan
+from oss_spark.core.training.event_time import find_event_time
+from oss_spark.core.training.forward import Forward
+from oss_spark.core.training.merged_scale import mix_rows, on_merged_scale, pool_held_out
+from oss_spark.core.training.plan import Plan, Scheme
 from oss_spark.core.training.pruning import MOST_MEMBERS, merge_votes
-from oss_spark.core.training.rows import Rows
-from oss_spark.core.training.settings import settle
-from oss_spark.core.training.signals import bin_shares, giveaways, importances
+from oss_spark.core.training.repeats import Recurrence
+from oss_spark.core.training.settings import Settings, settle
+from oss_spark.core.training.signals import bin_shares, giveaways, importances, new_levels_note
 from oss_spark.core.training.task import Brief, Member
 from oss_spark.core.training.thinning import Thinning
 from oss_spark.core.training.trend import as_trees
 from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.core.trees.views import Layout
-from oss_spark.errors import InputChanged, listing
-from oss_spark.options import TrainOptions
+from oss_spark.errors import InputChanged, InputError, listing
+from oss_spark.options import TrainOptions, parse_duration
 
 _IDLE_MB, _BYTES_PER_ROW = 250, 120  # a Python worker with its libraries; a row apart from its bins
 
@@ -41,8 +44,10 @@ class Training:
     classes: Classes
     binner: Binner
     brief: Brief
+    layout: Layout  # from all labels, so no task may use it
     shares: Array  # (class, feature, bin)
     probe: tuple[Array, Array]  # the bins of some rows of each class
+    probe_counts: tuple[Array, Array]  # the copies of each
     checksum: Array
     notes: list[str]
 
@@ -55,14 +60,19 @@ class Training:
         options: TrainOptions,
     ) -> "Training":
         """``scan`` passes over the table."""
-        parse_goal(options.goal or "f1")  # a typo must not cost a pass
         sizes = classes.n_majority, classes.n_minority
         intake, survey, notes = first_pass(intake, classes, scan, options)
         sample = survey.profile.sample()
-        n_distinct = min(sample.count_distinct_majority(survey.profile.size), classes.n_majority)
+        n_distinct = min(sample.count_distinct_majority(), classes.n_majority)
         encoding = Encoding.learn(intake.columns, sample, survey.levels)
         is_category = category_mask(encoding.columns)
         settings = settle(options, sizes, n_distinct, is_category)
+        forward = _forward(survey.timeline, encoding, settings, options, sum(sizes))
+        if survey.timeline and not forward:
+            notes.append(
+                f"Not taken for the time of the event: {listing(intake.times)}. If one is, name it "
+                "with time_col, since random folds flatter a log."
+            )
         bins = encoding.bin(sample.rows)
         shares = bin_shares(bins, minority_of(sample.keys), sample.counts)
         layout = Layout.of(shares, is_category)
@@ -73,7 +83,14 @@ class Training:
             )
         if settings.oversampling == "smote":
             notes += shortage(classes.n_minority)
-        plan = Plan.make(sizes, n_distinct, len(bins), survey.profile.cells, intake.roles, settings)
+        recurrence = Recurrence.judge(sample, shares[0], is_category, sum(sizes))
+        scheme = Scheme(
+            by_group="group_col" in intake.roles,
+            is_forward=forward is not None,
+            has_given_rows="validation_col" in intake.roles,
+        )
+        cells = survey.profile.cells
+        plan = Plan.make(sizes, n_distinct, len(bins), cells, recurrence, scheme, settings)
         decoder = None
         if settings.selection != "none" or settings.oversampling == "smote" or settings.trend_share:
             decoder = Decoder.learn(encoding, bins, sample, sizes, settings.scale)
@@ -81,20 +98,17 @@ class Training:
         probe = bins.take(majority, axis=1), bins.take(minority, axis=1)
         thinning = None
         if plan.kept_share < 1:
-            rows = Rows.of(
-                transposed(bins),
-                sample.keys,
-                np.ones(len(sample.keys)),
-                np.zeros(len(sample.keys), np.uint16),
+            thinning = Thinning.learn(
+                bins, sample.keys, is_category, plan.kept_share, plan.crowded, settings
             )
-            thinning = Thinning.learn(rows, layout, plan.kept_share, plan.crowded, settings)
-        binner = Binner(intake, encoding, survey.first_late_moment(), thinning)
         return cls(
             classes,
-            binner,
-            Brief(settings, plan, decoder, layout),
+            Binner(intake, encoding, forward, thinning),
+            Brief(settings, plan, decoder, is_category, encoding.ordered_bins(), sample.size),
+            layout,
             shares,
             probe,
+            (sample.counts[majority], sample.counts[minority]),
             survey.checksum,
             notes,
         )
@@ -111,6 +125,7 @@ class Training:
             "features": {column.name: column.kind for column in columns},
             "imbalance_ratio": classes.n_majority / classes.n_minority,
             "n_partitions": plan.n_partitions,
+            "validation": self._validation(),
             "task": {
                 "majority_rows": majority,
                 "minority_rows": minority,
@@ -119,11 +134,11 @@ class Training:
             "notes": self.notes,
         }
 
-    def reduce(self, members: Sequence[Member], receipt: Array, source: dict[str, Any]) -> Model:
+    def reduce(self, members: Sequence[Member], receipt: Receipt, source: dict[str, Any]) -> Model:
         """Merge the votes, calibrate them and choose the threshold. Members come in task order."""
-        if (receipt[:-1] != self.checksum).any():
+        if (receipt.checksum != self.checksum).any():
             raise InputChanged
-        classes, encoding, plan = self.classes, self.binner.encoding, self.brief.plan
+        classes, encoding = self.classes, self.binner.encoding
         voters = [member.trees for member in members if len(member.trees)]
         settings, n_voters = self.brief.settings, len(voters)
         notes = list(self.notes)
@@ -139,48 +154,96 @@ class Training:
         # Dividing by the number of voters keeps the scale on which the held-out rows were scored.
         if n_voters > MOST_MEMBERS and settings.preset is None:
             bins = np.concatenate(self.probe, axis=1)
-            pruned = merge_votes(voters, bins, self.brief.layout, settings.seed)
+            pruned = merge_votes(voters, bins, self.layout, settings.seed)
             trees = Ensemble.join([pruned, Ensemble.join([trend], 1 / n_voters)], sign)
         else:
             trees = Ensemble.join([*voters, trend], sign / max(n_voters, 1))
-        margins = Tally.merge([member.held_out for member in members]).scaled(
-            1 / plan.times_held_out
-        )
+        margins = self._held_out(members, receipt, Ensemble.join([trees], sign))
         if sign < 0:
-            margins = Tally.of(-margins.scores, margins.negatives, margins.positives)
-        n_rows = classes.n_positive + classes.n_negative
-        n_scored = sum(int(member.account["held_out_rows"]) for member in members)
-        calibration = Calibration.fit(margins, min(n_scored, n_rows), classes.n_positive / n_rows)
+            margins = margins.with_classes_swapped().rescored(-margins.scores)
+        base_rate = classes.n_positive / (classes.n_positive + classes.n_negative)
+        calibration = Calibration.fit(
+            margins, margins.base_rate if margins.has_both_classes else base_rate
+        )
+        shares, forward = importances(trees, self.probe), self.binner.forward
+        if "group_col" not in self.binner.intake.roles:
+            notes += new_levels_note(encoding, shares)
         partitions = [member.account | {"trees": len(member.trees)} for member in members]
         totals = ("removed_by_cnn", "removed_by_tomek", "added_by_oversampling")
         training = source | {
             "imbalance_ratio": classes.n_majority / classes.n_minority,
             "n_partitions": len(members),
-            "shed_as_easy": int(receipt[-1]),
+            "shed_as_easy": receipt.n_shed,
             **{name: sum(int(part[name]) for part in partitions) for name in totals},
             "validation": self._validation(),
+            "validation_times": forward.describe() if forward else None,
             "weight_col": self.binner.intake.roles.get("weight_col"),
             "settings": asdict(self.brief.settings),
             "partitions": partitions,
             "notes": notes,
         }
-        held_out = Tally.of(calibration(margins.scores), margins.positives, margins.negatives)
-        calibration = calibration.for_mean_of(
-            [voter.margins(self.probe[0][:, :1024].copy()) for voter in voters]
-        )
+        held_out = margins.rescored(calibration(margins.scores))
         frequencies = np.average(self.shares, 0, [classes.n_majority, classes.n_minority])
         model = Model(
             encoding, trees, calibration, classes, Decision("sign", 0.5), held_out,
-            frequencies.round(5), importances(trees, self.probe), training,
+            frequencies.round(5), shares, training,
         )  # fmt: skip
         return model.with_goal(self.brief.settings.goal)
 
+    def _held_out(self, members: Sequence[Member], receipt: Receipt, merged: Ensemble) -> Tally:
+        """The held-out margins, with the minority as positives, as ``merged`` would give them."""
+        sizes = np.array([self.classes.n_majority, self.classes.n_minority])
+        n_eligible = receipt.n_late if self.brief.plan.late_arc else sizes
+        tally = pool_held_out([member.held_out for member in members], n_eligible)
+        judged = [member.judged for member in members if len(member.judged)]
+        if not (judged and tally.has_both_classes):
+            return tally
+        bins, weights = mix_rows(self.probe, self.probe_counts, sizes, self.brief.settings.seed)
+        by_task = [vote.margins(bins) for vote in judged]
+        # Trained again on the latest rows, the model is to the future as the first was to them.
+        final = np.mean(by_task, axis=0) if self.binner.forward else merged.margins(bins)
+        return on_merged_scale(tally, by_task, final, weights)
+
     def _validation(self) -> str:
-        roles, ways = self.binner.intake.roles, []
+        roles, forward, ways = self.binner.intake.roles, self.binner.forward, []
         if "validation_col" in roles:
             ways.append("on the rows given for validation")
-        if "time_col" in roles:
-            ways.append(f"forward in time by {roles['time_col']!r}")
+        if forward:
+            way = "forward in time by {column!r} (trained from {first} to before {trains_before}, "
+            ways.append(
+                (way + "judged from {validates_from} to {last})").format(**forward.describe())
+            )
         if "group_col" in roles:
             ways.append(f"by groups of {roles['group_col']!r}")
         return " and ".join(ways) or ("by folds of rows" if self.brief.plan.fold_arc else "none")
+
+
+def require_sense(options: TrainOptions) -> None:
+    """A mistake in the options must not cost a pass over the table."""
+    parse_goal(options.goal or "f1")
+    parse_duration(options.label_delay or "0s")
+    options.require_one_way_to_validate()
+
+
+def _forward(
+    timeline: Timeline | None,
+    encoding: Encoding,
+    settings: Settings,
+    options: TrainOptions,
+    n_rows: int,
+) -> Forward | None:
+    column, delay = options.time_col, options.label_delay
+    if timeline and column and timeline.n_missing[column]:
+        raise InputError(
+            f"The time column {column!r} has missing values; fill them or drop those rows."
+        )
+    if timeline and not column:
+        column = find_event_time(timeline, encoding, settings, n_rows, must_exist=bool(delay))
+    if timeline and column:
+        return Forward.plan(timeline, column, delay)
+    if delay:
+        raise InputError(
+            "label_delay needs the time of each row's event, and no column of dates or timestamps "
+            "seems to hold it; name one with time_col."
+        )
+    return None

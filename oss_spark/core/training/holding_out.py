@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from oss_spark.core.features.binning import MISSING, N_BINS, transposed
+from oss_spark.core.features.encoding import POOLED
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import Settings
 from oss_spark.core.trees.ensemble import Ensemble
 
-_GRID = 128  # held-out margins are tallied in steps of 1 / _GRID
+GRID = 128  # held-out margins are tallied in steps of 1 / GRID
 _WIDEST_MARGIN = 400
-_LOSSES = np.logaddexp(0, np.arange(-30 * _GRID, 30 * _GRID) / _GRID)  # by log-odds of a mistake
+_LOSSES = np.logaddexp(0, np.arange(-30 * GRID, 30 * GRID) / GRID)  # by log-odds of a mistake
 _NEGLIGIBLE = 0.005  # a gain in log loss, for each held-out minority row
 _TEMPER = 0.7  # calibration will undo a member's overconfidence, so stopping forgives some
 
@@ -25,7 +27,7 @@ def while_it_helps(
     majority_weight, minority_weight = held_out.by_class(held_out.weights)
     is_judged = settings.stops_early and majority_weight and minority_weight
     taken, losses, negligible = [], [], _NEGLIGIBLE * minority_weight
-    signs = np.where(is_minority, -_GRID, _GRID)
+    signs = np.where(is_minority, -GRID, GRID)
     slopes = signs * _TEMPER
     shifts = (
         signs * np.log(minority_weight / majority_weight if is_judged else 1) + len(_LOSSES) / 2
@@ -44,14 +46,53 @@ def while_it_helps(
     return Ensemble.join(taken), margins
 
 
-def tally_of(rows: Rows, margins: Array | None) -> Tally:
-    if margins is None or not len(rows):
-        return Tally(np.empty(0), np.empty(0), np.empty(0))
-    steps = np.rint(margins.clip(-_WIDEST_MARGIN, _WIDEST_MARGIN) * _GRID).astype(np.int64)
+def with_new_levels_pooled(held_out: Rows, training: Rows, is_category: Array) -> Array:
+    """The held-out bins, (features, rows), as a model of the training rows alone would have them.
+
+    A level that only held-out rows have owes its bin to them. On fresh rows it would have none.
+    """
+    bins = transposed(held_out.bins)
+    for feature in np.flatnonzero(is_category):
+        is_known = np.bincount(training.bins[:, feature], minlength=N_BINS) > 0
+        is_known[MISSING] = True
+        if not is_known[bins[feature]].all():
+            bins[feature, ~is_known[bins[feature]]] = POOLED
+    return bins
+
+
+def tally_of(rows: Rows, n_events: Array, margins: Array) -> Tally:
+    """``rows`` has the majority first. Each stands for ``n_events`` that are independent."""
+    steps = np.rint(margins.clip(-_WIDEST_MARGIN, _WIDEST_MARGIN) * GRID).astype(np.int64)
     lowest = steps.min()
     steps -= lowest
     n_majority, size = len(rows) - np.count_nonzero(rows.is_minority), steps.max() + 1
-    negatives = np.bincount(steps[:n_majority], rows.weights[:n_majority], size)
-    positives = np.bincount(steps[n_majority:], rows.weights[n_majority:], size)
-    seen = np.flatnonzero(negatives + positives)
-    return Tally((seen + lowest) / _GRID, positives[seen], negatives[seen])
+    squares = rows.weights**2 / n_events
+
+    def by_step(of_class: slice) -> list[Array]:
+        effect = _design_effect(steps[of_class], rows.take(of_class), squares[of_class])
+        amounts = rows.weights, rows.represented, squares * effect
+        return [np.bincount(steps[of_class], own[of_class], size) for own in amounts]
+
+    negatives, negative_rows, negative_squares = by_step(slice(n_majority))
+    positives, positive_rows, positive_squares = by_step(slice(n_majority, None))
+    tally = Tally(
+        (np.arange(size) + lowest) / GRID,
+        positives,
+        negatives,
+        positive_rows,
+        negative_rows,
+        positive_squares,
+        negative_squares,
+    )
+    return tally.take(np.flatnonzero(tally.rows))
+
+
+def _design_effect(steps: Array, rows: Rows, squares: Array) -> float:
+    """How many times less the rows tell than independent ones, since a cluster's score alike."""
+    if not rows.clusters.any():
+        return 1.0
+    by_step = np.bincount(steps, rows.weights)
+    ranks = ((by_step.cumsum() - by_step / 2) / by_step.sum() - 0.5)[steps]
+    by_cluster = np.bincount(rows.clusters, rows.weights * ranks)
+    independent = (squares * ranks**2).sum()
+    return max(float((by_cluster**2).sum() / independent), 1.0) if independent else 1.0

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 from functools import partial, reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +16,16 @@ from oss_spark.core.features.intake import (
     needed_columns,
     read_flags,
     read_weights,
+    time_candidates,
 )
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import describe
-from oss_spark.core.table.labels import Classes
+from oss_spark.core.table.labels import MAX_CLASSES, Classes
 from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import count_threads, map_on_threads, single_threaded_blas
-from oss_spark.core.training.driver import Training
+from oss_spark.core.training.binner import Receipt
+from oss_spark.core.training.driver import Training, require_sense
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.task import Member, run_task
 from oss_spark.errors import InputError
@@ -32,11 +36,12 @@ def train(
     table: Table, labels: pa.Array, label: str | None, options: TrainOptions, n_jobs: int | None
 ) -> Model:
     """``label`` names the labels, and keeps a column of that name out of the features."""
+    require_sense(options)
     table, intake, classes = take_in(table, labels, label, options)
     training = Training.prepare(intake, classes, partial(survey, table, n_jobs=n_jobs), options)
     plan = training.brief.plan
 
-    def read(span: slice) -> tuple[Rows, Array]:
+    def read(span: slice) -> tuple[Rows, Receipt]:
         rows, receipt = training.binner.rows(table.batch(span))
         return rows.distinct(), receipt
 
@@ -48,7 +53,7 @@ def train(
     with single_threaded_blas():
         members = map_on_threads(run, range(plan.n_partitions), n_jobs)
         return training.reduce(
-            members, np.sum(receipts, axis=0), {"label": label, "label_type": str(labels.type)}
+            members, reduce(add, receipts), {"label": label, "label_type": str(labels.type)}
         )
 
 
@@ -61,16 +66,19 @@ def take_in(
             f"There are {table.n_rows:,} rows but {len(labels):,} labels; give one label a row."
         )
     features, roles = needed_columns(list(table.columns), options, label)
-    table = table.select([*features, *roles.values()])
+    times = time_candidates(options, table.time_columns)
+    table = table.select([*features, *roles.values(), *times])
     is_labelled = ~np.asarray(labels.is_null(nan_is_null=True))
-    is_used = is_counted = is_labelled
+    is_used, is_validation, weights = is_labelled, np.zeros(len(labels), bool), None
     if name := roles.get("weight_col"):
-        is_used = is_counted = is_used & (read_weights(table.column(name), name) > 0)
+        weights = read_weights(table.column(name), name)
+        is_used = is_used & (weights > 0)
     if name := roles.get("validation_col"):
-        is_counted = is_used & ~read_flags(table.column(name), name)
-    tallied = pc.value_counts(labels if is_counted.all() else labels.filter(is_counted))
-    counts = dict(zip(*(field.to_pylist() for field in tallied[:2000].flatten()), strict=True))
-    classes = Classes.choose(counts | {None: int((~is_labelled).sum())}, options.positive)
+        is_validation = is_used & read_flags(table.column(name), name)
+    counts, totals = _count(labels, weights, is_used & ~is_validation)
+    classes = Classes.choose(counts | {None: int((~is_labelled).sum())}, options.positive, totals)
+    if is_validation.any():
+        classes.require_known(_count(labels, None, is_validation)[0], "the validation rows")
     is_minority = np.asarray(pc.is_in(labels, pa.array(classes.minority, labels.type)))
     first = int(is_used.argmax())
     columns = describe(table.batch(slice(first, first + 100)).select(features))
@@ -79,7 +87,19 @@ def take_in(
         columns=table.columns | {IS_MINORITY: is_minority},
         is_used=None if is_used.all() else is_used,
     )
-    return table, Intake(columns, roles, options.seed), classes
+    return table, Intake(columns, roles, times, options.seed), classes
+
+
+def _count(
+    labels: pa.Array, weights: Array | None, chosen: Array
+) -> tuple[dict[Any, int], dict[Any, float] | None]:
+    """The rows, and the total weight, of each value among the ``chosen`` rows."""
+    encoded = (labels if chosen.all() else labels.filter(chosen)).dictionary_encode()
+    values, codes = encoded.dictionary[: MAX_CLASSES + 1].to_pylist(), np.asarray(encoded.indices)
+    counts = dict(zip(values, np.bincount(codes).tolist(), strict=False))
+    if weights is None:
+        return counts, None
+    return counts, dict(zip(values, np.bincount(codes, weights[chosen]).tolist(), strict=False))
 
 
 def survey(table: Table, intake: Intake, n_jobs: int | None) -> Survey:

@@ -1,16 +1,24 @@
 """Binned rows: all that a task receives."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 
 from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import find_distinct, minority_of
 
-# A row's tag says whether it is held out for being late, and where its group is on the circle.
-LATE = np.uint16(1 << 15)
-GROUP_STEPS = 1 << 15
+N_CLUSTERS = 1 << 15
+# A row's period and cluster are mixed into its key from these bits up, above those that place it.
+PERIOD_SHIFT = np.uint64(46)
+CLUSTER_SHIFT = np.uint64(48)
+
+
+class Period(IntEnum):
+    EARLY = 0  # trains; so does every row where validation is by folds
+    DELAY = 1  # its label would not be known yet when the late rows start
+    LATE = 2  # held out: the latest rows, or those that the user gave for validation
 
 
 @dataclass
@@ -18,15 +26,31 @@ class Rows:
     bins: Array  # uint8, (rows, features)
     keys: Array  # uint64: the row hash, with the class in its lowest bit
     counts: Array  # float64: how many identical rows each one stands for
-    weights: Array  # float64: their total weight
-    tags: Array  # uint16
+    represented: Array  # float64: the same, with the rows that were shed in their favour
+    weights: Array  # float64: the total weight of all those
+    periods: Array  # uint8
+    clusters: Array  # uint16: a hash of the row's group, or else its stretch of the late period
 
     @classmethod
-    def of(cls, bins: Array, keys: Array, weights: Array, tags: Array) -> "Rows":
-        """Single rows. Those with different tags get different keys, at the same position."""
-        if tags.any():
-            keys = keys ^ (tags.astype(np.uint64) << np.uint64(48))
-        return cls(bins, keys, np.ones(len(keys)), weights, tags)
+    def of(cls, bins: Array, keys: Array, weights: Array) -> "Rows":
+        """Single rows, all early and in one cluster."""
+        return cls(
+            bins,
+            keys,
+            counts=np.ones(len(keys)),
+            represented=np.ones(len(keys)),
+            weights=weights,
+            periods=np.zeros(len(keys), np.uint8),
+            clusters=np.zeros(len(keys), np.uint16),
+        )
+
+    def placed(self, periods: Array, clusters: Array) -> "Rows":
+        """Identical rows of different periods or clusters get different keys, at one position."""
+        if not (periods.any() or clusters.any()):
+            return self
+        keys = self.keys ^ periods.astype(np.uint64) << PERIOD_SHIFT
+        keys ^= clusters.astype(np.uint64) << CLUSTER_SHIFT
+        return replace(self, keys=keys, periods=periods, clusters=clusters)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -40,7 +64,9 @@ class Rows:
         """Scaled so that a minority row weighs 1 on average: the unit of every smoothing."""
         return self.weights * (self.by_class(self.counts)[1] / self.by_class(self.weights)[1])
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array | slice) -> "Rows":
+        if isinstance(rows, slice):
+            return Rows(*(array[rows] for array in vars(self).values()))
         return Rows(*(array.take(rows, axis=0) for array in vars(self).values()))
 
     def scaled(self, shares: Array) -> "Rows":
@@ -51,6 +77,7 @@ class Rows:
         )
         part, shares = self.take(rows), shares.take(rows)
         part.counts *= shares
+        part.represented *= shares
         part.weights *= shares
         return part
 
@@ -70,6 +97,8 @@ class Rows:
             self.bins.take(first, axis=0),
             self.keys.take(first),
             np.bincount(group, self.counts),
+            np.bincount(group, self.represented),
             np.bincount(group, self.weights),
-            self.tags.take(first),
+            self.periods.take(first),
+            self.clusters.take(first),
         )

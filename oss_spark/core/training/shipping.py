@@ -8,13 +8,13 @@ import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.jit import Array
-from oss_spark.core.training.binner import Binner
+from oss_spark.core.training.binner import Binner, Receipt
 from oss_spark.core.training.plan import Plan
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.task import Brief, run_task
@@ -71,11 +71,11 @@ def route_rows(binner: Binner, plan: Plan, batches: Batches) -> Batches:
         parts, receipts = zip(*block, strict=True)
         block.clear()
         rows = Rows.stack(parts).distinct()  # so that a much repeated row makes no straggler
-        receipt = np.sum(receipts, axis=0)
+        receipt = reduce(add, receipts)
         for task in range(plan.n_partitions):
             yield pack((plan.route(rows, task), receipt), task)
 
-    block: list[tuple[Rows, Array]] = []
+    block: list[tuple[Rows, Receipt]] = []
     for batch in batches:
         block.append(binner.rows(batch))
         if sum(part.bins.nbytes + part.keys.nbytes for part, _ in block) >= _BLOCK_BYTES:
@@ -91,5 +91,5 @@ def run_tasks(brief: Brief, batches: Batches) -> Batches:
         receipts[task].append(receipt)
     for task in receipts:
         yield pack(
-            (task, run_task(brief, task, iter(parts.pop(task))), np.sum(receipts[task], axis=0))
+            (task, run_task(brief, task, iter(parts.pop(task))), reduce(add, receipts[task]))
         )

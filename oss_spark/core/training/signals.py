@@ -5,11 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from oss_spark.core.features.binning import N_BINS
+from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.jit import Array, kernel
 from oss_spark.core.table.columns import Column
 from oss_spark.core.trees.ensemble import Ensemble
+from oss_spark.errors import listing
 
 _GIVEAWAY = 0.97  # the share of one class that a single split finds, less that of the other
+_MANY_LEVELS = 100
+_MUCH_OF_THE_MODEL = 0.2  # of the importances
 
 
 @kernel
@@ -18,10 +22,12 @@ def bin_shares(bins: Array, is_minority: Array, counts: Array) -> Array:
     shares, totals = np.zeros((2, len(bins), N_BINS)), np.zeros(2)
     for row in range(len(counts)):
         totals[np.uint8(is_minority[row])] += counts[row]
+    by_row = np.empty(len(counts))
+    for row in range(len(counts)):
+        by_row[row] = counts[row] / totals[np.uint8(is_minority[row])]
     for feature in range(len(bins)):
         for row in range(len(counts)):
-            label = np.uint8(is_minority[row])
-            shares[label, feature, bins[feature, row]] += counts[row] / totals[label]
+            shares[np.uint8(is_minority[row]), feature, bins[feature, row]] += by_row[row]
     return shares
 
 
@@ -29,6 +35,22 @@ def giveaways(columns: Sequence[Column], separations: Array) -> list[str]:
     """Columns in which one split nearly separates the classes."""
     names = [name for column in columns for name in column.feature_names]
     return [names[feature] for feature in np.flatnonzero(separations >= _GIVEAWAY)]
+
+
+def new_levels_note(encoding: Encoding, importances: Array) -> list[str]:
+    leading = [
+        column.name
+        for column, span in encoding.spans
+        if len(encoding.levels.get(column.name, [])) >= _MANY_LEVELS
+        and importances[span].sum() >= _MUCH_OF_THE_MODEL
+    ]
+    if not leading:
+        return []
+    return [
+        f"Much of the model rests on the many levels of {listing(leading)}, and the figures count "
+        "on levels that it has seen. To judge it on new ones, name the column with --group-col "
+        "(group_col in Python)."
+    ]
 
 
 def importances(trees: Ensemble, probe: tuple[Array, Array]) -> Array:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from oss_spark.core.features.binning import MISSING, N_BINS, transposed
+from oss_spark.core.features.likeness import order_bins
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.slabs import Cloud, select_in_blocks
 from oss_spark.core.neighbours.smote import Parents, interpolate
@@ -14,16 +15,18 @@ from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.table.hashing import ONE
 from oss_spark.core.training.boosting import Booster
 from oss_spark.core.training.decoding import Decoder
-from oss_spark.core.training.holding_out import tally_of, while_it_helps
-from oss_spark.core.training.plan import Plan
+from oss_spark.core.training.holding_out import tally_of, while_it_helps, with_new_levels_pooled
+from oss_spark.core.training.plan import Plan, Split
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import Settings
+from oss_spark.core.training.signals import bin_shares
 from oss_spark.core.training.trend import MAX_FEATURES, as_trees, fit_trend
 from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.core.trees.views import Layout
 
 Account = dict[str, int | str]
 
+_TRACE = 1e-9
 MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
 
 
@@ -34,7 +37,9 @@ class Brief:
     settings: Settings
     plan: Plan
     decoder: Decoder | None  # for the steps that need values, not bins
-    layout: Layout
+    is_category: Array  # by feature
+    ordered_bins: Array  # as the encoding gives them
+    sample_size: int  # rows of each class that are enough to see how the features are spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +47,31 @@ class Member:
     """What one task hands back."""
 
     trees: Ensemble
-    held_out: Tally  # of margins, with the minority as positives
     trend: Array  # (features, bins): a vote that the reduce turns into trees
+    judged: Ensemble  # the whole vote as it was when it scored the held-out rows
+    held_out: Tally  # of those margins, with the minority as positives
     account: Account
 
 
 def run_task(brief: Brief, task: int, parts: Iterable[Rows]) -> Member:
     """``parts`` hold the rows routed to the task, in any order."""
     rng = np.random.default_rng([brief.settings.seed, task])
-    rows, held_out, final = brief.plan.split(Rows.stack(list(parts)).distinct(), task)
-    member = _learn(rows, held_out, brief, rng)
-    if final is None:
+    split = brief.plan.split(Rows.stack(list(parts)).distinct(), task)
+    member = _learn(split, brief, rng)
+    if split.final is None:
         return member
     n_rounds = len(member.trees) or brief.settings.n_rounds
     settings = replace(brief.settings, n_rounds=n_rounds, stops_early=False)
-    refitted = _learn(final, held_out.take(np.arange(0)), replace(brief, settings=settings), rng)
+    everything = Split(split.final, split.held_out.take(slice(0)), np.empty(0), None)
+    refitted = _learn(everything, replace(brief, settings=settings), rng)
     scored: Account = {"held_out_rows": member.account["held_out_rows"]}
-    return replace(refitted, held_out=member.held_out, account=refitted.account | scored)
+    return replace(
+        member, trees=refitted.trees, trend=refitted.trend, account=refitted.account | scored
+    )
 
 
-def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -> Member:
+def _learn(split: Split, brief: Brief, rng: np.random.Generator) -> Member:
+    rows, held_out = split.training, split.held_out
     settings, trend = brief.settings, np.zeros((rows.bins.shape[1], N_BINS))
     n_majority, n_minority = rows.by_class(rows.counts)
     account: Account = {
@@ -74,11 +84,11 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
         "added_by_oversampling": 0,
     }
     if not (n_majority and n_minority):
-        return Member(
-            Ensemble.blank(0, settings.max_depth), tally_of(held_out, None), trend, account
-        )
+        no_trees = Ensemble.blank(0, settings.max_depth)
+        return Member(no_trees, trend, no_trees, Tally.empty(), account)
 
-    decoder = brief.decoder
+    layout, decoder = _lay_out(rows, brief), brief.decoder
+    bins = with_new_levels_pooled(held_out, rows, brief.is_category)
     if decoder and settings.trend_share and len(trend) <= MAX_FEATURES:
         trend = settings.trend_share * fit_trend(rows, decoder)
     if decoder and settings.selection != "none":
@@ -89,20 +99,36 @@ def _learn(rows: Rows, held_out: Rows, brief: Brief, rng: np.random.Generator) -
         n_new = account["added_by_oversampling"] = max(round(n_majority - n_minority), 0)
         if decoder and settings.oversampling == "smote":
             rows = _add_synthetic(rows, min(n_new, len(rows)), decoder, settings.block_rows, rng)
-    stages = _balanced(rows, brief).grow(rng)
-    bins = transposed(held_out.bins)
+    stages = _balanced(rows, layout, settings).grow(rng)
     trees, margins = while_it_helps(stages, held_out, bins, settings)
-    margins += as_trees(trend, settings.max_depth).margins(bins)
+    line = as_trees(trend, settings.max_depth)
+    judged, tally = Ensemble.join([trees, line]), Tally.empty()
+    if len(held_out):
+        tally = tally_of(held_out, split.n_events, margins + line.margins(bins))
     if len(held_out) and not brief.plan.late_arc:  # now that the fold is scored, it can teach too
         both = Rows.stack([rows, held_out])
-        trees = _balanced(both.scaled(np.ones(len(both))), brief).revote(trees)
-    return Member(trees, tally_of(held_out, margins), trend, account)
+        trees = _balanced(both.scaled(np.ones(len(both))), layout, settings).revote(trees)
+    return Member(trees, trend, judged, tally, account)
 
 
-def _balanced(rows: Rows, brief: Brief) -> Booster:
+def _lay_out(rows: Rows, brief: Brief) -> Layout:
+    """It depends on labels, so it comes from the task's own training rows."""
+    is_minority = rows.is_minority
+    some = [
+        np.flatnonzero(of_class)[: brief.sample_size] for of_class in (~is_minority, is_minority)
+    ]
+    sample = rows.take(np.concatenate(some))
+    bins = transposed(sample.bins)
+    orders = order_bins(bins, brief.is_category, brief.ordered_bins.sum(axis=1))
+    shares = bin_shares(bins, sample.is_minority, sample.represented)
+    # A bin that these rows happen to lack still belongs between its neighbours.
+    return Layout.of(shares + _TRACE * brief.ordered_bins, brief.is_category, orders)
+
+
+def _balanced(rows: Rows, layout: Layout, settings: Settings) -> Booster:
     majority_weight, minority_weight = rows.by_class(rows.weights)
-    copies = 1.0 if brief.settings.oversampling == "none" else majority_weight / minority_weight
-    return Booster(rows, copies, brief.layout, brief.settings)
+    copies = 1.0 if settings.oversampling == "none" else majority_weight / minority_weight
+    return Booster(rows, copies, layout, settings)
 
 
 def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
@@ -144,5 +170,5 @@ def _add_synthetic(
         is_missing = (base_bins == MISSING) | (partner_bins == MISSING)
         bins = np.where(is_missing, nearer, decoder.bins(values))
         weights = rows.weights[bases] / rows.counts[bases]
-        parts.append(Rows.of(bins, np.full(len(part), ONE), weights, rows.tags[bases]))
+        parts.append(Rows.of(bins, np.full(len(part), ONE), weights))
     return Rows.stack(parts)

@@ -5,27 +5,16 @@ A small first model, trained on the profile's sample, gives each majority row a 
 those it stands for, so every weighted sum is unchanged on average.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from oss_spark.core.features.binning import transposed
 from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import ONE, cells_of, minority_of, scramble
-from oss_spark.core.training.boosting import Booster
-from oss_spark.core.training.rows import Rows
+from oss_spark.core.training.pilot import train_pilot
 from oss_spark.core.training.settings import Settings
 from oss_spark.core.trees.ensemble import Ensemble
-from oss_spark.core.trees.views import Layout
 
-_PILOT: dict[str, Any] = {
-    "n_rounds": 20,
-    "max_depth": 6,
-    "learning_rate": 0.5,
-    "sample_rows": 3000,
-    "smoothing": 2.0,
-}
 _EVEN_PART = 0.15  # of the rows that stay is drawn evenly, which bounds every weight
 _TRUST = 0.8  # 0 would sample evenly, and 1 in proportion to the pilot's odds
 
@@ -39,17 +28,20 @@ class Thinning:
 
     @classmethod
     def learn(
-        cls, sample: Rows, layout: Layout, share: float, crowded: Array, settings: Settings
+        cls,
+        bins: Array,
+        keys: Array,
+        is_category: Array,
+        share: float,
+        crowded: Array,
+        settings: Settings,
     ) -> "Thinning":
-        majority, minority = (np.flatnonzero(sample.is_minority == c) for c in (False, True))
-        rows = sample.take(np.append(majority[::2], minority))
-        settings = replace(settings, algorithm="logistic", is_careful=False, **_PILOT)
-        rng = np.random.default_rng(settings.seed)
-        pilot = Ensemble.join(
-            list(Booster(rows, len(majority[::2]) / len(minority), layout, settings).grow(rng))
-        )
+        """``bins``, (features, rows), and ``keys`` are those of the profile's sample."""
+        majority, minority = (np.flatnonzero(minority_of(keys) == c) for c in (False, True))
+        rows = np.append(majority[::2], minority)
+        pilot = train_pilot(bins.take(rows, axis=1), keys[rows], is_category, settings)
         # Rows that the pilot has not seen tell how many will stay.
-        needs = _needs(pilot, transposed(sample.bins[majority[1::2]]))
+        needs = _needs(pilot, bins.take(majority[1::2], axis=1))
         scales = share / needs.mean() * 2 ** (np.arange(-8, 48) / 4)
         kept = np.minimum(np.outer(scales, needs[:1024]) + share * _EVEN_PART, 1).mean(axis=1)
         return cls(pilot, share, float(scales[abs(kept - share).argmin()]), crowded)

@@ -12,7 +12,7 @@ from oss_spark.options import TrainOptions
 
 
 def warm_scoring() -> None:
-    encoding = Encoding([Column("number", "number")], [np.zeros(1)], {})
+    encoding = Encoding([Column("number", "number")], [np.zeros(1)], {}, {})
     Ensemble.blank(1, 1).margins(encoding.bin(pa.record_batch({"number": np.zeros(2)})))
 
 

@@ -27,8 +27,11 @@ class Layout(NamedTuple):
     separations: Array  # by feature: the share of one class that a split finds, less the other's
 
     @classmethod
-    def of(cls, by_class: Array, is_category: Array) -> "Layout":
-        """``by_class`` is (class, feature, bin): the share of the class's rows in the bin."""
+    def of(cls, by_class: Array, is_category: Array, orders: Array | None = None) -> "Layout":
+        """``by_class`` is (class, feature, bin): the share of the class's rows in the bin.
+
+        ``orders`` lists each feature's bins in the order in which to cut them, if not their own.
+        """
         shares, gaps = by_class.mean(axis=0), by_class[1] - by_class[0]
         n_seen = np.count_nonzero(shares, axis=1)
         of_texts = _BY_VOTE + _IN_ORDER * (n_seen >= MANY_LEVELS)
@@ -39,16 +42,20 @@ class Layout(NamedTuple):
         below = gaps[:, 1:].cumsum(axis=1)
         by_threshold = np.maximum(abs(below), abs(below + gaps[:, :1])).max(axis=1)
         by_subset = gaps.clip(min=0).sum(axis=1)
-        return cls(_place_bins(shares), kinds, np.where(is_category, by_subset, by_threshold))
+        if orders is None:
+            orders = np.tile(np.arange(N_BINS, dtype=np.uint8), (len(shares), 1))
+        return cls(
+            _place_bins(shares, orders), kinds, np.where(is_category, by_subset, by_threshold)
+        )
 
 
 @kernel
-def _place_bins(shares: Array) -> Array:
+def _place_bins(shares: Array, orders: Array) -> Array:
     places = np.empty(shares.shape, np.uint16)
     order, masses = np.empty(N_BINS, np.uint8), np.empty(N_BINS)
     for feature in range(len(shares)):
         n_seen, median, remaining = 0, np.int64(0), 0.5
-        for bin_ in range(N_BINS):
+        for bin_ in orders[feature]:
             if shares[feature, bin_] > 0:
                 order[n_seen], masses[n_seen] = bin_, shares[feature, bin_]
                 median = n_seen if remaining > 0 else median
