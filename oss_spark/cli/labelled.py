@@ -7,7 +7,7 @@ from pyspark.sql import Column
 
 from oss_spark.cli.declarations import Resample, Train
 from oss_spark.cli.text.conversion import Needs
-from oss_spark.core.features.intake import ROLES
+from oss_spark.core.features.input_schema import ROLES
 from oss_spark.core.table.labels import Classes, describe_counts
 from oss_spark.errors import InputError, require_columns
 from oss_spark.ml.frames import Frame

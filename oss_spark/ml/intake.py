@@ -21,10 +21,10 @@ from pyspark.sql.types import (
     TimestampType,
 )
 
-from oss_spark.core.features.intake import (
+from oss_spark.core.features.input_schema import (
     IS_MINORITY,
-    Intake,
-    Survey,
+    InputSchema,
+    Profile,
     needed_columns,
     time_candidates,
 )
@@ -46,7 +46,7 @@ Approve = Callable[[Classes, dict[Label | None, float]], None] | None
 
 def take_in(
     frame: Frame, label: str, options: TableOptions, approve: Approve = None
-) -> tuple[Frame, Intake, Classes]:
+) -> tuple[Frame, InputSchema, Classes]:
     """``frame`` with the class of each row added, null where the row is to be left out."""
     require_columns([label], frame.names, "the label")
     features, roles = needed_columns(frame.names, options, label)
@@ -75,13 +75,13 @@ def take_in(
         found, _ = count_values(frame.where(is_used & is_validation), value)
         classes.require_known(found, "the validation rows")
     is_minority = F.when(is_used, value.isin(classes.minority))
-    intake = Intake(columns, roles, times, options.seed)
-    return frame.adding({IS_MINORITY: is_minority}), intake, classes
+    inputs = InputSchema(columns, roles, times, options.seed)
+    return frame.adding({IS_MINORITY: is_minority}), inputs, classes
 
 
-def usable(frame: Frame, intake: Intake) -> Frame:
+def usable(frame: Frame, inputs: InputSchema) -> Frame:
     """Only the rows and columns that the core reads."""
-    return frame.where(frame[IS_MINORITY].isNotNull()).select(intake.needed)
+    return frame.where(frame[IS_MINORITY].isNotNull()).select(inputs.needed)
 
 
 def _time_columns(frame: Frame) -> list[str]:
@@ -89,8 +89,8 @@ def _time_columns(frame: Frame) -> list[str]:
     return [name for name, stored in frame.types.items() if isinstance(stored, times)]
 
 
-def survey(frame: Frame, classes: Classes, intake: Intake) -> Survey:
-    return usable(frame, intake).gather(intake.survey, Survey.merge, classes.n_majority)
+def survey(frame: Frame, classes: Classes, inputs: InputSchema) -> Profile:
+    return usable(frame, inputs).gather(inputs.profile, Profile.merge, classes.n_majority)
 
 
 def label_values(frame: Frame, label: str) -> Expression:

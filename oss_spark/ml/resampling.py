@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from oss_spark.core.features.intake import IS_MINORITY
+from oss_spark.core.features.input_schema import IS_MINORITY
 from oss_spark.core.neighbours.selection import STEPS, find_links
 from oss_spark.core.neighbours.smote import Parents, shortage
 from oss_spark.core.resampling import shipping as remote
@@ -48,10 +48,10 @@ def resampled(
     _require_sense(source, method, options)
     with ExitStack() as caches, plain_errors():
         log.info("Counting the classes")
-        frame, intake, classes = take_in(caches.enter_context(cached(source)), label, options)
+        frame, inputs, classes = take_in(caches.enter_context(cached(source)), label, options)
         log.info("Profiling the columns")
         sampling = Sampling.prepare(
-            method, intake, classes, partial(survey, frame, classes), options
+            method, inputs, classes, partial(survey, frame, classes), options
         )
         log.info("Resampling")
         rows = caches.enter_context(cached(_numbered(frame, label, sampling)))
@@ -101,7 +101,7 @@ def _require_sense(source: Frame, method: str, options: ResampleOptions) -> None
 
 def _numbered(frame: Frame, label: str, sampling: Sampling) -> Frame:
     """The labelled rows, each with its key, the number of its copies, and its place among them."""
-    frame, features = frame.where(frame[IS_MINORITY].isNotNull()), sampling.intake.names
+    frame, features = frame.where(frame[IS_MINORITY].isNotNull()), sampling.inputs.names
     others = [name for name in frame.names if name not in [*features, label, IS_MINORITY]]
     frame = frame.computing(
         KEY, partial(remote.keys_of, sampling), [*features, IS_MINORITY], "long"
@@ -128,7 +128,7 @@ def _numbered(frame: Frame, label: str, sampling: Sampling) -> Frame:
 def _judged(rows: Frame, sampling: Sampling, caches: ExitStack) -> Frame:
     """``rows`` with each one's kind."""
     points = rows.where(rows[SERIAL] == 0).select(
-        [*sampling.intake.names, KEY, COPIES, IS_MINORITY]
+        [*sampling.inputs.names, KEY, COPIES, IS_MINORITY]
     )
     if sampling.is_judged_in_shards:
         verdicts = _judge_exactly(points, sampling, caches)
@@ -142,7 +142,7 @@ def _judged(rows: Frame, sampling: Sampling, caches: ExitStack) -> Frame:
 
 def _judge_in_blocks(points: Frame, sampling: Sampling) -> DataFrame:
     points = points.computing(
-        REGION, partial(remote.regions_of, sampling), sampling.intake.names, "long"
+        REGION, partial(remote.regions_of, sampling), sampling.inputs.names, "long"
     )
     grouped = points.df.repartition(2 * len(sampling.regions.children), points[REGION])
     block_rows = sampling.options.block_rows or SEQUENTIAL_BLOCK_ROWS
@@ -206,13 +206,13 @@ def _synthesised(
     """New rows. Columns that are not features, such as ids, are null in them."""
     sampling.require_shareable_minority("use random-over")
     account["notes"] = account["notes"] + shortage(sampling.classes.n_minority)
-    made, options = [*sampling.intake.names, label], sampling.options
+    made, options = [*sampling.inputs.names, label], sampling.options
     batch = _collected(minority.where(minority[SERIAL] == 0).select([*made, KEY, COPIES]))
     parents = Parents.find(
         remote.cloud_of(sampling, batch), np.arange(batch.num_rows), options.block_rows
     )
     synthesis = Synthesis(
-        batch.select(made), sampling.intake.columns, parents, account["added"], options.seed
+        batch.select(made), sampling.inputs.columns, parents, account["added"], options.seed
     )
     schema = StructType([StructField(f"c{i}", source.types[name]) for i, name in enumerate(made)])
     new = Frame(

@@ -4,6 +4,7 @@ import logging
 from functools import partial
 from operator import itemgetter
 
+from oss_spark.core.features.input_schema import first_pass
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.training.driver import Training, require_sense
 from oss_spark.core.training.shipping import PACKED, route_rows, run_tasks
@@ -20,10 +21,11 @@ def prepare(
 ) -> tuple[Frame, Training]:
     require_sense(options)
     log.info("Counting the classes")
-    frame, intake, classes = take_in(frame, label, options, approve)
+    frame, inputs, classes = take_in(frame, label, options, approve)
     log.info("Profiling the columns")
-    training = Training.prepare(intake, classes, partial(survey, frame, classes), options)
-    return usable(frame, training.binner.intake), training
+    inputs, profile = first_pass(inputs, classes, partial(survey, frame, classes), options)
+    training = Training.prepare(inputs, classes, profile, options)
+    return usable(frame, training.binner.inputs), training
 
 
 def train(frame: Frame, label: str, options: TrainOptions, approve: Approve = None) -> Model:
@@ -38,12 +40,12 @@ def train(frame: Frame, label: str, options: TrainOptions, approve: Approve = No
 
 def _train(frame: Frame, label: str, options: TrainOptions, approve: Approve) -> Model:
     rows, training = prepare(frame, label, options, approve)
-    plan = training.brief.plan
+    plan = training.config.plan
     log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)
     routed = rows.map(partial(route_rows, training.binner, plan), PACKED)
     tasks = Frame(partition_by_id(routed, plan.n_partitions))
     results = sorted(
-        collect(tasks.map(partial(run_tasks, training.brief), PACKED)), key=itemgetter(0)
+        collect(tasks.map(partial(run_tasks, training.config), PACKED)), key=itemgetter(0)
     )
     if not results:
         raise InputChanged

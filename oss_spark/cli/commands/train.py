@@ -15,7 +15,7 @@ from oss_spark.cli.paths import locate
 from oss_spark.cli.publishing import publishing, require_apart
 from oss_spark.cli.reading import Source
 from oss_spark.cli.secrets import without_people, without_secrets
-from oss_spark.core.features.intake import needed_columns
+from oss_spark.core.features.input_schema import needed_columns
 from oss_spark.core.scoring.model_file import model_id, write_folder
 from oss_spark.core.training.driver import require_sense
 from oss_spark.errors import InputError, require_columns

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from oss_spark.core.features.binning import MISSING, N_BINS, SearchTable
 from oss_spark.core.features.edges import edges_of
 from oss_spark.core.features.levels import LEVELS_PER_FEATURE, Level, LevelCounts
-from oss_spark.core.features.profile import Sample
+from oss_spark.core.features.sample import Sample
 from oss_spark.core.features.short_hashes import hash_texts, shorten
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, entries, numbers, per_level

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.features.profile import Profile
+from oss_spark.core.features.sample import SampleCollector
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, kind_of, numbers
 from oss_spark.core.table.hashing import ONE, scramble
@@ -15,7 +15,9 @@ from oss_spark.errors import InputError
 
 @dataclass
 class Timeline:
-    sample: Profile  # of rows with their times; rows that differ only in time are distinct here
+    sample: (
+        SampleCollector  # of rows with their times; rows that differ only in time are distinct here
+    )
     earliest: dict[str, float]  # by column, as `read_moments` gives them
     latest: dict[str, float]
     n_missing: dict[str, int]
@@ -23,7 +25,7 @@ class Timeline:
     @classmethod
     def empty(cls, columns: Sequence[Column], names: Sequence[str]) -> "Timeline":
         return cls(
-            Profile(columns),
+            SampleCollector(columns),
             earliest=dict.fromkeys(names, np.inf),
             latest=dict.fromkeys(names, -np.inf),
             n_missing=dict.fromkeys(names, 0),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.features.profile import Sample
+from oss_spark.core.features.sample import Sample
 from oss_spark.core.jit import Array, helper, kernel
 from oss_spark.core.table.columns import Column, category_mask
 from oss_spark.core.table.hashing import canonical, minority_of

@@ -30,13 +30,13 @@ def select_rows(
     n_jobs: int | None,
 ) -> tuple[Array, dict[str, Any]]:
     """The positions of the rows that stay, and an account of the others."""
-    used, intake, classes = take_in(table, labels, label, options)
+    used, inputs, classes = take_in(table, labels, label, options)
     sampling = Sampling.prepare(
-        method, intake, classes, partial(survey, used, n_jobs=n_jobs), options
+        method, inputs, classes, partial(survey, used, n_jobs=n_jobs), options
     )
     rows = np.arange(table.n_rows) if used.is_used is None else np.flatnonzero(used.is_used)
     keys = np.concatenate(
-        map_on_threads(lambda span: sampling.intake.keys(used.batch(span)), used.spans(), n_jobs)
+        map_on_threads(lambda span: sampling.inputs.keys(used.batch(span)), used.spans(), n_jobs)
     )
     first, places = find_distinct(keys)
     keys, first, counts = keys[first], rows[first], np.bincount(places).astype(np.float64)
@@ -51,7 +51,7 @@ def select_rows(
     )
     copies, serials = np.flatnonzero(is_parted[places]), np.zeros(len(rows), np.int64)
     if len(copies):
-        others = [name for name in table.columns if name not in [*sampling.intake.names, label]]
+        others = [name for name in table.columns if name not in [*sampling.inputs.names, label]]
         copies = copies[
             np.lexsort((_tiebreaks(table.select(others))[rows[copies]], places[copies]))
         ]

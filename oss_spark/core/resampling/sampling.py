@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.features.intake import Intake, Survey, first_pass
+from oss_spark.core.features.input_schema import InputSchema, Profile, first_pass
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.blocks import Cuts
 from oss_spark.core.neighbours.distance import Metric, stacked
@@ -37,7 +37,7 @@ class Sampling:
     method: str
     options: SamplerOptions
     classes: Classes
-    intake: Intake
+    inputs: InputSchema
     metric: Metric
     anchor: Points  # x0: the majority row with the lowest hash
     regions: Cuts
@@ -47,9 +47,9 @@ class Sampling:
     def prepare(
         cls,
         method: str,
-        intake: Intake,
+        inputs: InputSchema,
         classes: Classes,
-        scan: Callable[[Intake], Survey],
+        scan: Callable[[InputSchema], Profile],
         options: SamplerOptions,
     ) -> "Sampling":
         sizes = classes.n_majority, classes.n_minority
@@ -59,10 +59,11 @@ class Sampling:
                 f"Exact selection would compare {sizes[1]:,} rows with {sizes[0]:,}, over the limit "
                 f"of {MAX_PAIRS:.0e} pairs; search in blocks with --block-rows 4096."
             )
-        intake, survey, notes = first_pass(intake, classes, scan, options)
-        sample = survey.profile.sample()
-        values = stacked(sample.rows, intake.columns)
-        metric = Metric.learn(intake.columns, values, sample, sizes, options.scale)
+        inputs, profile = first_pass(inputs, classes, scan, options)
+        notes = profile.notes
+        sample = profile.collector.sample()
+        values = stacked(sample.rows, inputs.columns)
+        metric = Metric.learn(inputs.columns, values, sample, sizes, options.scale)
         cloud = Cloud(
             metric, sample.keys, sample.counts, partial(metric.values(values).take, axis=0)
         )
@@ -72,7 +73,7 @@ class Sampling:
             cloud.values(majority), metric, len(majority) * region_rows / sum(sizes)
         )
         return cls(
-            method, options, classes, intake, metric, cloud.points(majority[:1]), regions, notes
+            method, options, classes, inputs, metric, cloud.points(majority[:1]), regions, notes
         )
 
     @property
@@ -86,7 +87,7 @@ class Sampling:
         return not (self.options.block_rows or is_walk)
 
     def values(self, batch: pa.RecordBatch) -> Array:
-        return self.metric.values(stacked(batch, self.intake.columns))
+        return self.metric.values(stacked(batch, self.inputs.columns))
 
     def require_shareable_minority(self, remedy: str) -> None:
         if self.classes.n_minority * len(self.metric.scales) > MAX_SHARED_VALUES:

@@ -21,7 +21,7 @@ VERDICTS = "key long, condensed long, linked boolean"
 
 
 def keys_of(sampling: Sampling, batch: pa.RecordBatch) -> Array:
-    return sampling.intake.keys(batch).view(np.int64)
+    return sampling.inputs.keys(batch).view(np.int64)
 
 
 def regions_of(sampling: Sampling, batch: pa.RecordBatch) -> Array:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from oss_spark.core.features.binning import transposed
 from oss_spark.core.features.encoding import Encoding
-from oss_spark.core.features.intake import Intake
+from oss_spark.core.features.input_schema import InputSchema
 from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import checksum, minority_of
 from oss_spark.core.training.forward import Forward
@@ -31,17 +31,17 @@ class Receipt:
 
 @dataclass(frozen=True, eq=False)
 class Binner:
-    intake: Intake
+    inputs: InputSchema
     encoding: Encoding
     forward: Forward | None
     thinning: Thinning | None
 
     def rows(self, batch: pa.RecordBatch) -> tuple[Rows, Receipt]:
-        intake = self.intake
-        bins, keys, weights = self.encoding.bin(batch), intake.keys(batch), intake.weights(batch)
+        inputs = self.inputs
+        bins, keys, weights = self.encoding.bin(batch), inputs.keys(batch), inputs.weights(batch)
         periods, clusters = self._place(batch)
         is_late = periods == Period.LATE
-        surveyed = keys[~is_late] if "validation_col" in intake.roles else keys
+        surveyed = keys[~is_late] if "validation_col" in inputs.roles else keys
         n_late = np.bincount(minority_of(keys[is_late]), minlength=2)
         factors = np.ones(len(keys))
         if self.thinning:
@@ -61,8 +61,8 @@ class Binner:
         clusters = np.zeros(batch.num_rows, np.uint16)
         if self.forward:
             periods, clusters = self.forward.place(batch)
-        if "validation_col" in self.intake.roles:
-            periods[self.intake.is_validation(batch)] = Period.LATE
-        if "group_col" in self.intake.roles:
-            clusters = (self.intake.group_positions(batch) * N_CLUSTERS).astype(np.uint16)
+        if "validation_col" in self.inputs.roles:
+            periods[self.inputs.is_validation(batch)] = Period.LATE
+        if "group_col" in self.inputs.roles:
+            clusters = (self.inputs.group_positions(batch) * N_CLUSTERS).astype(np.uint16)
         return periods, clusters

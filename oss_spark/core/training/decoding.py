@@ -10,7 +10,7 @@ import numpy as np
 
 from oss_spark.core.features.binning import MISSING, N_BINS, SearchTable, transposed
 from oss_spark.core.features.encoding import Encoding
-from oss_spark.core.features.profile import Sample
+from oss_spark.core.features.sample import Sample
 from oss_spark.core.jit import Array, frozen, kernel
 from oss_spark.core.neighbours.distance import Metric, stacked
 from oss_spark.core.table.hashing import ONE, scramble

@@ -1,13 +1,13 @@
 """The driver's two steps, the same on Spark and on threads: prepare the map, and reduce it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from oss_spark.core.features.encoding import Encoding
-from oss_spark.core.features.intake import Intake, Survey, first_pass
+from oss_spark.core.features.input_schema import InputSchema, Profile
 from oss_spark.core.features.timeline import Timeline
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.smote import shortage
@@ -28,7 +28,7 @@ from oss_spark.core.training.pruning import MOST_MEMBERS, merge_votes
 from oss_spark.core.training.repeats import Recurrence
 from oss_spark.core.training.settings import Settings, settle
 from oss_spark.core.training.signals import bin_shares, giveaways, importances, new_levels_note
-from oss_spark.core.training.task import Brief, Member
+from oss_spark.core.training.task import TaskConfig, TaskResult
 from oss_spark.core.training.thinning import Thinning
 from oss_spark.core.training.trend import as_trees
 from oss_spark.core.trees.ensemble import Ensemble
@@ -43,7 +43,7 @@ _IDLE_MB, _BYTES_PER_ROW = 250, 120  # a Python worker with its libraries; a row
 class Training:
     classes: Classes
     binner: Binner
-    brief: Brief
+    config: TaskConfig
     layout: Layout  # from all labels, so no task may use it
     shares: Array  # (class, feature, bin)
     probe: tuple[Array, Array]  # the bins of some rows of each class
@@ -54,23 +54,22 @@ class Training:
     @classmethod
     def prepare(
         cls,
-        intake: Intake,
+        inputs: InputSchema,
         classes: Classes,
-        scan: Callable[[Intake], Survey],
+        profile: Profile,
         options: TrainOptions,
     ) -> "Training":
-        """``scan`` passes over the table."""
         sizes = classes.n_majority, classes.n_minority
-        intake, survey, notes = first_pass(intake, classes, scan, options)
-        sample = survey.profile.sample()
+        notes = list(profile.notes)
+        sample = profile.collector.sample()
         n_distinct = min(sample.count_distinct_majority(), classes.n_majority)
-        encoding = Encoding.learn(intake.columns, sample, survey.levels)
+        encoding = Encoding.learn(inputs.columns, sample, profile.levels)
         is_category = category_mask(encoding.columns)
         settings = settle(options, sizes, n_distinct, is_category)
-        forward = _forward(survey.timeline, encoding, settings, options, sum(sizes))
-        if survey.timeline and not forward:
+        forward = _forward(profile.timeline, encoding, settings, options, sum(sizes))
+        if profile.timeline and not forward:
             notes.append(
-                f"Not taken for the time of the event: {listing(intake.times)}. If one is, name it "
+                f"Not taken for the time of the event: {listing(inputs.times)}. If one is, name it "
                 "with time_col, since random folds flatter a log."
             )
         bins = encoding.bin(sample.rows)
@@ -85,11 +84,11 @@ class Training:
             notes += shortage(classes.n_minority)
         recurrence = Recurrence.judge(sample, shares[0], is_category, sum(sizes))
         scheme = Scheme(
-            by_group="group_col" in intake.roles,
+            by_group="group_col" in inputs.roles,
             is_forward=forward is not None,
-            has_given_rows="validation_col" in intake.roles,
+            has_given_rows="validation_col" in inputs.roles,
         )
-        cells = survey.profile.cells
+        cells = profile.collector.cells
         plan = Plan.make(sizes, n_distinct, len(bins), cells, recurrence, scheme, settings)
         decoder = None
         if settings.selection != "none" or settings.oversampling == "smote" or settings.trend_share:
@@ -103,19 +102,19 @@ class Training:
             )
         return cls(
             classes,
-            Binner(intake, encoding, forward, thinning),
-            Brief(settings, plan, decoder, is_category, encoding.ordered_bins(), sample.size),
+            Binner(inputs, encoding, forward, thinning),
+            TaskConfig(settings, plan, decoder, is_category, encoding.ordered_bins(), sample.size),
             layout,
             shares,
             probe,
             (sample.counts[majority], sample.counts[minority]),
-            survey.checksum,
+            profile.checksum,
             notes,
         )
 
     def outline(self) -> dict[str, Any]:
         """What ``--dry-run`` shows."""
-        classes, plan, columns = self.classes, self.brief.plan, self.binner.intake.columns
+        classes, plan, columns = self.classes, self.config.plan, self.binner.inputs.columns
         majority, minority = plan.task_rows(classes.n_majority, classes.n_minority)
         n_bytes = (majority + minority) * (_BYTES_PER_ROW + 4 * self.shares.shape[1])
         return {
@@ -134,13 +133,15 @@ class Training:
             "notes": self.notes,
         }
 
-    def reduce(self, members: Sequence[Member], receipt: Receipt, source: dict[str, Any]) -> Model:
+    def reduce(
+        self, members: Sequence[TaskResult], receipt: Receipt, source: dict[str, Any]
+    ) -> Model:
         """Merge the votes, calibrate them and choose the threshold. Members come in task order."""
         if (receipt.checksum != self.checksum).any():
             raise InputChanged
         classes, encoding = self.classes, self.binner.encoding
         voters = [member.trees for member in members if len(member.trees)]
-        settings, n_voters = self.brief.settings, len(voters)
+        settings, n_voters = self.config.settings, len(voters)
         notes = list(self.notes)
         if n_voters < len(members):
             notes.append(
@@ -149,7 +150,7 @@ class Training:
             )
         sign = 1 if classes.positive_is_minority else -1
         trend = as_trees(
-            np.sum([member.trend for member in members], axis=0), self.brief.settings.max_depth
+            np.sum([member.trend for member in members], axis=0), self.config.settings.max_depth
         )
         # Dividing by the number of voters keeps the scale on which the held-out rows were scored.
         if n_voters > MOST_MEMBERS and settings.preset is None:
@@ -166,7 +167,7 @@ class Training:
             margins, margins.base_rate if margins.has_both_classes else base_rate
         )
         shares, forward = importances(trees, self.probe), self.binner.forward
-        if "group_col" not in self.binner.intake.roles:
+        if "group_col" not in self.binner.inputs.roles:
             notes += new_levels_note(encoding, shares)
         partitions = [member.account | {"trees": len(member.trees)} for member in members]
         totals = ("removed_by_cnn", "removed_by_tomek", "added_by_oversampling")
@@ -177,8 +178,8 @@ class Training:
             **{name: sum(int(part[name]) for part in partitions) for name in totals},
             "validation": self._validation(),
             "validation_times": forward.describe() if forward else None,
-            "weight_col": self.binner.intake.roles.get("weight_col"),
-            "settings": asdict(self.brief.settings),
+            "weight_col": self.binner.inputs.roles.get("weight_col"),
+            "settings": asdict(self.config.settings),
             "partitions": partitions,
             "notes": notes,
         }
@@ -188,24 +189,24 @@ class Training:
             encoding, trees, calibration, classes, Decision("sign", 0.5), held_out,
             frequencies.round(5), shares, training,
         )  # fmt: skip
-        return model.with_goal(self.brief.settings.goal)
+        return model.with_goal(self.config.settings.goal)
 
-    def _held_out(self, members: Sequence[Member], receipt: Receipt, merged: Ensemble) -> Tally:
+    def _held_out(self, members: Sequence[TaskResult], receipt: Receipt, merged: Ensemble) -> Tally:
         """The held-out margins, with the minority as positives, as ``merged`` would give them."""
         sizes = np.array([self.classes.n_majority, self.classes.n_minority])
-        n_eligible = receipt.n_late if self.brief.plan.late_arc else sizes
+        n_eligible = receipt.n_late if self.config.plan.late_arc else sizes
         tally = pool_held_out([member.held_out for member in members], n_eligible)
         judged = [member.judged for member in members if len(member.judged)]
         if not (judged and tally.has_both_classes):
             return tally
-        bins, weights = mix_rows(self.probe, self.probe_counts, sizes, self.brief.settings.seed)
+        bins, weights = mix_rows(self.probe, self.probe_counts, sizes, self.config.settings.seed)
         by_task = [vote.margins(bins) for vote in judged]
         # Trained again on the latest rows, the model is to the future as the first was to them.
         final = np.mean(by_task, axis=0) if self.binner.forward else merged.margins(bins)
         return on_merged_scale(tally, by_task, final, weights)
 
     def _validation(self) -> str:
-        roles, forward, ways = self.binner.intake.roles, self.binner.forward, []
+        roles, forward, ways = self.binner.inputs.roles, self.binner.forward, []
         if "validation_col" in roles:
             ways.append("on the rows given for validation")
         if forward:
@@ -215,7 +216,7 @@ class Training:
             )
         if "group_col" in roles:
             ways.append(f"by groups of {roles['group_col']!r}")
-        return " and ".join(ways) or ("by folds of rows" if self.brief.plan.fold_arc else "none")
+        return " and ".join(ways) or ("by folds of rows" if self.config.plan.fold_arc else "none")
 
 
 def require_sense(options: TrainOptions) -> None:

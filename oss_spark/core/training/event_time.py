@@ -9,7 +9,7 @@ import re
 import numpy as np
 
 from oss_spark.core.features.encoding import Encoding
-from oss_spark.core.features.profile import Sample
+from oss_spark.core.features.sample import Sample
 from oss_spark.core.features.timeline import Timeline, read_moments
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.intervals import Z_95

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.features.intake import (
+from oss_spark.core.features.input_schema import (
     IS_MINORITY,
-    Intake,
-    Survey,
+    InputSchema,
+    Profile,
+    first_pass,
     needed_columns,
     read_flags,
     read_weights,
@@ -27,7 +28,7 @@ from oss_spark.core.threads import count_threads, map_on_threads, single_threade
 from oss_spark.core.training.binner import Receipt
 from oss_spark.core.training.driver import Training, require_sense
 from oss_spark.core.training.rows import Rows
-from oss_spark.core.training.task import Member, run_task
+from oss_spark.core.training.task import TaskResult, run_task
 from oss_spark.errors import InputError
 from oss_spark.options import TableOptions, TrainOptions
 
@@ -37,9 +38,10 @@ def train(
 ) -> Model:
     """``label`` names the labels, and keeps a column of that name out of the features."""
     require_sense(options)
-    table, intake, classes = take_in(table, labels, label, options)
-    training = Training.prepare(intake, classes, partial(survey, table, n_jobs=n_jobs), options)
-    plan = training.brief.plan
+    table, inputs, classes = take_in(table, labels, label, options)
+    inputs, profile = first_pass(inputs, classes, partial(survey, table, n_jobs=n_jobs), options)
+    training = Training.prepare(inputs, classes, profile, options)
+    plan = training.config.plan
 
     def read(span: slice) -> tuple[Rows, Receipt]:
         rows, receipt = training.binner.rows(table.batch(span))
@@ -47,8 +49,8 @@ def train(
 
     parts, receipts = zip(*map_on_threads(read, table.spans(), n_jobs), strict=True)
 
-    def run(task: int) -> Member:
-        return run_task(training.brief, task, (plan.route(part, task) for part in parts))
+    def run(task: int) -> TaskResult:
+        return run_task(training.config, task, (plan.route(part, task) for part in parts))
 
     with single_threaded_blas():
         members = map_on_threads(run, range(plan.n_partitions), n_jobs)
@@ -59,7 +61,7 @@ def train(
 
 def take_in(
     table: Table, labels: pa.Array, label: str | None, options: TableOptions
-) -> tuple[Table, Intake, Classes]:
+) -> tuple[Table, InputSchema, Classes]:
     """The columns and rows to work on, how to read them, and their classes."""
     if len(labels) != table.n_rows:
         raise InputError(
@@ -87,7 +89,7 @@ def take_in(
         columns=table.columns | {IS_MINORITY: is_minority},
         is_used=None if is_used.all() else is_used,
     )
-    return table, Intake(columns, roles, times, options.seed), classes
+    return table, InputSchema(columns, roles, times, options.seed), classes
 
 
 def _count(
@@ -102,11 +104,11 @@ def _count(
     return counts, dict(zip(values, np.bincount(codes, weights[chosen]).tolist(), strict=False))
 
 
-def survey(table: Table, intake: Intake, n_jobs: int | None) -> Survey:
+def survey(table: Table, inputs: InputSchema, n_jobs: int | None) -> Profile:
     spans = table.spans()
     n_shares = min(count_threads(n_jobs), len(spans))
     shares = [spans[share::n_shares] for share in range(n_shares)]
     return reduce(
-        Survey.merge,
-        map_on_threads(lambda own: intake.survey(map(table.batch, own)), shares, n_jobs),
+        Profile.merge,
+        map_on_threads(lambda own: inputs.profile(map(table.batch, own)), shares, n_jobs),
     )

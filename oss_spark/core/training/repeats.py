@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oss_spark.core.features.profile import Sample
+from oss_spark.core.features.sample import Sample
 from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import ONE, minority_of
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 from oss_spark.core.training.binner import Binner, Receipt
 from oss_spark.core.training.plan import Plan
 from oss_spark.core.training.rows import Rows
-from oss_spark.core.training.task import Brief, run_task
+from oss_spark.core.training.task import TaskConfig, run_task
 
 PACKED = "id int, item binary"
 _BLOCK_BYTES = 2**23  # of bins gathered before they are routed: few, large blocks shuffle fastest
@@ -84,12 +84,12 @@ def route_rows(binner: Binner, plan: Plan, batches: Batches) -> Batches:
         yield from flush()
 
 
-def run_tasks(brief: Brief, batches: Batches) -> Batches:
+def run_tasks(config: TaskConfig, batches: Batches) -> Batches:
     parts, receipts = defaultdict(list), defaultdict(list)
     for task, (rows, receipt) in unpack(batches):
         parts[task].append(rows)
         receipts[task].append(receipt)
     for task in receipts:
         yield pack(
-            (task, run_task(brief, task, iter(parts.pop(task))), reduce(add, receipts[task]))
+            (task, run_task(config, task, iter(parts.pop(task))), reduce(add, receipts[task]))
         )

@@ -31,7 +31,7 @@ MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes
 
 
 @dataclass(frozen=True, eq=False)
-class Brief:
+class TaskConfig:
     """What every task is told."""
 
     settings: Settings
@@ -43,7 +43,7 @@ class Brief:
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class TaskResult:
     """What one task hands back."""
 
     trees: Ensemble
@@ -53,26 +53,26 @@ class Member:
     account: Account
 
 
-def run_task(brief: Brief, task: int, parts: Iterable[Rows]) -> Member:
+def run_task(config: TaskConfig, task: int, parts: Iterable[Rows]) -> TaskResult:
     """``parts`` hold the rows routed to the task, in any order."""
-    rng = np.random.default_rng([brief.settings.seed, task])
-    split = brief.plan.split(Rows.stack(list(parts)).distinct(), task)
-    member = _learn(split, brief, rng)
+    rng = np.random.default_rng([config.settings.seed, task])
+    split = config.plan.split(Rows.stack(list(parts)).distinct(), task)
+    member = _learn(split, config, rng)
     if split.final is None:
         return member
-    n_rounds = len(member.trees) or brief.settings.n_rounds
-    settings = replace(brief.settings, n_rounds=n_rounds, stops_early=False)
+    n_rounds = len(member.trees) or config.settings.n_rounds
+    settings = replace(config.settings, n_rounds=n_rounds, stops_early=False)
     everything = Split(split.final, split.held_out.take(slice(0)), np.empty(0), None)
-    refitted = _learn(everything, replace(brief, settings=settings), rng)
+    refitted = _learn(everything, replace(config, settings=settings), rng)
     scored: Account = {"held_out_rows": member.account["held_out_rows"]}
     return replace(
         member, trees=refitted.trees, trend=refitted.trend, account=refitted.account | scored
     )
 
 
-def _learn(split: Split, brief: Brief, rng: np.random.Generator) -> Member:
+def _learn(split: Split, config: TaskConfig, rng: np.random.Generator) -> TaskResult:
     rows, held_out = split.training, split.held_out
-    settings, trend = brief.settings, np.zeros((rows.bins.shape[1], N_BINS))
+    settings, trend = config.settings, np.zeros((rows.bins.shape[1], N_BINS))
     n_majority, n_minority = rows.by_class(rows.counts)
     account: Account = {
         "majority_rows": round(n_majority),
@@ -85,10 +85,10 @@ def _learn(split: Split, brief: Brief, rng: np.random.Generator) -> Member:
     }
     if not (n_majority and n_minority):
         no_trees = Ensemble.blank(0, settings.max_depth)
-        return Member(no_trees, trend, no_trees, Tally.empty(), account)
+        return TaskResult(no_trees, trend, no_trees, Tally.empty(), account)
 
-    layout, decoder = _lay_out(rows, brief), brief.decoder
-    bins = with_new_levels_pooled(held_out, rows, brief.is_category)
+    layout, decoder = _lay_out(rows, config), config.decoder
+    bins = with_new_levels_pooled(held_out, rows, config.is_category)
     if decoder and settings.trend_share and len(trend) <= MAX_FEATURES:
         trend = settings.trend_share * fit_trend(rows, decoder)
     if decoder and settings.selection != "none":
@@ -105,24 +105,24 @@ def _learn(split: Split, brief: Brief, rng: np.random.Generator) -> Member:
     judged, tally = Ensemble.join([trees, line]), Tally.empty()
     if len(held_out):
         tally = tally_of(held_out, split.n_events, margins + line.margins(bins))
-    if len(held_out) and not brief.plan.late_arc:  # now that the fold is scored, it can teach too
+    if len(held_out) and not config.plan.late_arc:  # now that the fold is scored, it can teach too
         both = Rows.stack([rows, held_out])
         trees = _balanced(both.scaled(np.ones(len(both))), layout, settings).revote(trees)
-    return Member(trees, trend, judged, tally, account)
+    return TaskResult(trees, trend, judged, tally, account)
 
 
-def _lay_out(rows: Rows, brief: Brief) -> Layout:
+def _lay_out(rows: Rows, config: TaskConfig) -> Layout:
     """It depends on labels, so it comes from the task's own training rows."""
     is_minority = rows.is_minority
     some = [
-        np.flatnonzero(of_class)[: brief.sample_size] for of_class in (~is_minority, is_minority)
+        np.flatnonzero(of_class)[: config.sample_size] for of_class in (~is_minority, is_minority)
     ]
     sample = rows.take(np.concatenate(some))
     bins = transposed(sample.bins)
-    orders = order_bins(bins, brief.is_category, brief.ordered_bins.sum(axis=1))
+    orders = order_bins(bins, config.is_category, config.ordered_bins.sum(axis=1))
     shares = bin_shares(bins, sample.is_minority, sample.represented)
     # A bin that these rows happen to lack still belongs between its neighbours.
-    return Layout.of(shares + _TRACE * brief.ordered_bins, brief.is_category, orders)
+    return Layout.of(shares + _TRACE * config.ordered_bins, config.is_category, orders)
 
 
 def _balanced(rows: Rows, layout: Layout, settings: Settings) -> Booster:

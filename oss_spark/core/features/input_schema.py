@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.features.levels import LevelCounts
-from oss_spark.core.features.profile import Profile, Sample
+from oss_spark.core.features.sample import Sample, SampleCollector
 from oss_spark.core.features.timeline import Timeline
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, choose_features, kind_of, numbers
@@ -48,16 +48,17 @@ def time_candidates(options: TableOptions, times: Callable[[], Iterable[str]]) -
 
 
 @dataclass
-class Survey:
+class Profile:
     """What the first pass learns."""
 
-    profile: Profile
+    collector: SampleCollector
     timeline: Timeline | None  # if validation may go forward in time
     checksum: Array
     levels: dict[str, LevelCounts]  # by text column
+    notes: list[str] = field(default_factory=list)  # on what was left out
 
-    def merge(self, other: "Survey") -> "Survey":
-        self.profile.merge(other.profile)
+    def merge(self, other: "Profile") -> "Profile":
+        self.collector.merge(other.collector)
         self.checksum = self.checksum + other.checksum
         for name, counts in self.levels.items():
             counts.merge(other.levels[name])
@@ -67,7 +68,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Intake:
+class InputSchema:
     columns: list[Column]
     roles: dict[str, str]
     times: list[str]  # columns that may hold the time of the event, be they features or not
@@ -95,9 +96,9 @@ class Intake:
     def keys(self, batch: pa.RecordBatch) -> Array:
         return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
 
-    def survey(self, batches: Iterable[pa.RecordBatch]) -> Survey:
-        survey = Survey(
-            Profile(self.columns),
+    def profile(self, batches: Iterable[pa.RecordBatch]) -> Profile:
+        profile = Profile(
+            SampleCollector(self.columns),
             Timeline.empty(self.columns, self.times) if self.times else None,
             np.zeros(3, np.uint64),
             {c.name: LevelCounts() for c in self.columns if c.kind == "text"},
@@ -106,13 +107,13 @@ class Intake:
             if "validation_col" in self.roles:
                 batch = batch.filter(~self.is_validation(batch))
             keys = self.keys(batch)
-            survey.checksum += checksum(keys)
-            survey.profile.add(batch.select(self.names), keys)
-            for name, counts in survey.levels.items():
+            profile.checksum += checksum(keys)
+            profile.collector.add(batch.select(self.names), keys)
+            for name, counts in profile.levels.items():
                 counts.add(batch.column(name))
-            if survey.timeline:
-                survey.timeline.add(batch.select(sorted({*self.names, *self.times})), keys)
-        return survey
+            if profile.timeline:
+                profile.timeline.add(batch.select(sorted({*self.names, *self.times})), keys)
+        return profile
 
     def weights(self, batch: pa.RecordBatch) -> Array:
         if "weight_col" not in self.roles:
@@ -128,7 +129,7 @@ class Intake:
         no_class = np.zeros(batch.num_rows, bool)
         return positions(row_keys(as_text, [Column(name, "text")], no_class, self.seed))
 
-    def without_ids(self, sample: Sample, n_rows: int) -> tuple["Intake", list[str]]:
+    def without_ids(self, sample: Sample, n_rows: int) -> tuple["InputSchema", list[str]]:
         """Leave out the columns that only name a row: they teach nothing, and hide repeats."""
         ids = [c.name for c in self.columns if _is_id(c, sample, n_rows)]
         kept = [column for column in self.columns if column.name not in ids]
@@ -136,19 +137,23 @@ class Intake:
 
 
 def first_pass(
-    intake: Intake, classes: Classes, scan: Callable[[Intake], Survey], options: TableOptions
-) -> tuple[Intake, Survey, list[str]]:
-    """Survey the table by ``scan``, again if it has ids to leave out, and note what was left out."""
-    survey, notes = scan(intake), []
+    inputs: InputSchema,
+    classes: Classes,
+    scan: Callable[[InputSchema], Profile],
+    options: TableOptions,
+) -> tuple[InputSchema, Profile]:
+    """Profile the table by ``scan``, again if it has ids to leave out, and note what was left out."""
+    profile, notes = scan(inputs), []
     n_rows = classes.n_majority + classes.n_minority
-    if survey.checksum[:2].tolist() != [n_rows, classes.n_minority]:
+    if profile.checksum[:2].tolist() != [n_rows, classes.n_minority]:
         raise InputChanged
     if options.features is None:
-        intake, ids = intake.without_ids(survey.profile.sample(), n_rows)
+        inputs, ids = inputs.without_ids(profile.collector.sample(), n_rows)
         if ids:
             notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")
-            survey = scan(intake)
-    return intake, survey, notes + unlabelled_note(classes.n_unlabelled)
+            profile = scan(inputs)
+    profile.notes = notes + unlabelled_note(classes.n_unlabelled)
+    return inputs, profile
 
 
 def read_weights(values: pa.Array, name: str) -> Array:

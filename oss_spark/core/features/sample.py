@@ -50,7 +50,7 @@ class Sample:
         return len(keys) * (2.0**64 / float(keys[-1]) if len(keys) == self.size else 1)
 
 
-class Profile:
+class SampleCollector:
     """Each class's lowest-hash rows, and a count of rows by hash that reveals common rows."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
@@ -67,7 +67,7 @@ class Profile:
         kept = _among_lowest(keys[rows], self.size)
         self._keep([Sample(batch.take(rows[kept]), keys[rows[kept]], counts[kept], self.size)])
 
-    def merge(self, other: "Profile") -> "Profile":
+    def merge(self, other: "SampleCollector") -> "SampleCollector":
         self.cells = self.cells + other.cells
         self._keep(other._parts)
         return self
