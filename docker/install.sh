@@ -5,4 +5,4 @@ prefix=$1
 UV_PROJECT_ENVIRONMENT="$prefix/venv" uv sync --quiet --frozen --no-dev --no-editable --extra onnx
 cp -r jobs conf "$prefix"
 cd "$prefix"
-NUMBA_CACHE_DIR="$prefix/kernels" venv/bin/python -c 'from oss_spark.core.training.warming import warm_training; warm_training()'
+NUMBA_CACHE_DIR="$prefix/kernels" venv/bin/python -c 'from oss_spark.workflows.training import warm_training; warm_training()'

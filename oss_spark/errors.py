@@ -1,4 +1,4 @@
-"""The one error that users are meant to read."""
+"""The errors, of which users are meant to read one."""
 
 import re
 from collections.abc import Iterable
@@ -14,6 +14,10 @@ class InputChanged(InputError):
 
     def __init__(self) -> None:
         super().__init__("The input changed while it was being read; save a copy, and use that.")
+
+
+class NeedsSpark(Exception):
+    """Threads cannot do what was asked, and Spark can. The message names that thing."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

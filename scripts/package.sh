@@ -16,7 +16,7 @@ uv pip install --quiet --python "$work/env" --link-mode copy --no-deps -r "$work
 
 # numba checks a source's time against its cache, and an archive keeps only whole seconds.
 find "$work"/env/lib/*/site-packages/oss_spark -name '*.py' -exec touch -d '2020-01-01' {} +
-(cd "$work" && env/bin/python -c 'from oss_spark.core.training.warming import warm_training; warm_training()')
+(cd "$work" && env/bin/python -c 'from oss_spark.workflows.training import warm_training; warm_training()')
 
 mkdir -p "$out"
 tar -C "$work/env" -cf - . | gzip -1 >"$out/environment.tar.gz"

@@ -19,7 +19,7 @@ from pyspark.sql import DataFrame, SparkSession
 from xgboost.spark import SparkXGBClassifier
 
 from oss_spark import ml
-from oss_spark.cli.launching import prepare_environment
+from oss_spark.engines.spark.launching import prepare_environment
 from tables import folds, read
 from timing import OURS, against_fastest, race
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from oss_spark.cli.launching import prepare_environment
 from oss_spark.cli.main import main
+from oss_spark.engines.spark.launching import prepare_environment
 from oss_spark.sklearn import AdaBoostBalanceClassifier
 from samples import payments
 
@@ -99,13 +99,17 @@ def as_frame(spark, tmp_path):
 
 
 class Commands:
-    """Runs `oss-spark` in this process, on the shared session."""
+    """Runs `oss-spark` in this process, on threads or on the shared session."""
 
-    def __init__(self, capsys):
-        self.capsys = capsys
+    def __init__(self, capsys, engine):
+        self.capsys, self.engine = capsys, engine
+        self.master = "local[2]" if engine == "spark" else None
 
-    def __call__(self, *arguments):
-        return json.loads(self.text(*arguments, "--json"))
+    def __call__(self, *arguments, engine=None):
+        """``engine`` is the one that must have run, if it is not the one that was asked for."""
+        result = json.loads(self.text(*arguments, "--json"))
+        assert result.get("engine", engine or self.engine) == (engine or self.engine)
+        return result
 
     def text(self, *arguments):
         status, printed = self._run(arguments)
@@ -122,10 +126,18 @@ class Commands:
 
     def _run(self, arguments):
         self.capsys.readouterr()
+        arguments = [*arguments, "--master", self.master] if self.master else arguments
         return main([str(argument) for argument in arguments]), self.capsys.readouterr()
 
 
 @pytest.fixture
-def cli(spark, capsys, tmp_path, monkeypatch):
+def engines(spark, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return Commands(capsys)
+    for name in ("SPARK_HOME", "SPARK_CONF_DIR", "HADOOP_CONF_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    return {engine: Commands(capsys, engine) for engine in ("threads", "spark")}
+
+
+@pytest.fixture(params=["threads", "spark"])
+def cli(request, engines):
+    return engines[request.param]

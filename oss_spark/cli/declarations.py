@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from oss_spark.io.options import ReadOptions, Replacing, WriteOptions
 from oss_spark.options import Label, ResampleOptions, TrainOptions, option
 
 
@@ -11,50 +12,16 @@ class Common:
     json: bool = option(False, "Print one JSON object instead of the summary.")
     verbose: bool = option(False, "Show Spark's own log.")
     master: str | None = option(
-        None, "Where to run. Default: local[*]. It never overrides spark-submit's.", metavar="URL"
-    )
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class Reading(Common):
-    input: str = option("", "A file, folder, glob, Hadoop URI or table.", required=True)
-    format: str | None = option(
         None,
-        "parquet, orc, csv, json, libsvm, table, or any Spark source. Default: from the content.",
-    )
-    read_option: list[str] | None = option(None, "For Spark's reader.", metavar="KEY=VALUE")
-    where: str | None = option(
-        None, "Use only the rows that meet this SQL condition.", metavar="SQL"
-    )
-    encoding: str = option("utf-8", "Of delimited text.")
-    decimal: Literal["point", "comma"] | None = option(
-        None, "What parts whole numbers from fractions, where the text leaves it open."
-    )
-    date_order: Literal["day-first", "month-first"] | None = option(
-        None, "How to read 01/02/2024, where the text leaves it open."
-    )
-    missing: list[str] | None = option(
-        None, "More words that mean a missing value.", metavar="WORD"
-    )
-    text: list[str] | None = option(
-        None, "Columns to read as text, whatever they hold.", metavar="COL"
+        "Run on Spark, here: local[*], or a cluster. It never overrides spark-submit's. Default: "
+        "threads for local files, and otherwise local[*].",
+        metavar="URL",
     )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Replacing:
-    overwrite: bool = option(False, "Replace an earlier output, once the new one is complete.")
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class Writing(Replacing):
-    output: str = option("", "Where to write the table.", required=True, metavar="PATH")
-    output_format: Literal["parquet", "orc", "csv", "tsv", "json", "table"] | None = option(
-        None, "Default: from the path's ending, or else parquet."
-    )
-    partition_by: list[str] | None = option(
-        None, "Write a folder for each value, and leave the other partitions alone.", metavar="COL"
-    )
+class Reading(ReadOptions, Common):
+    pass
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -89,7 +56,7 @@ class Train(TrainOptions, Reporting, Reading, Labelled):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Predict(NamingOutputs, Writing, UsingModel, Reading):
+class Predict(NamingOutputs, WriteOptions, UsingModel, Reading):
     """Add a probability and a prediction to every row."""
 
     keep: list[str] | None = option(None, "Input columns to write. Default: all.", metavar="COL")
@@ -120,7 +87,7 @@ class Evaluate(Reporting, UsingModel, Reading):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Resample(ResampleOptions, Writing, Reading, Labelled):
+class Resample(ResampleOptions, WriteOptions, Reading, Labelled):
     """Write the table cleaned or balanced, for a model of your own."""
 
     method: Literal["oss", "tomek", "cnn", "smote", "random-over", "random-under"] = option(

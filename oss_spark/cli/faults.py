@@ -4,22 +4,19 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from oss_spark.errors import InputError, first_line, raised_remotely
+from oss_spark.engines.spark.launching import OUT_OF_MEMORY
+from oss_spark.errors import InputError, NeedsSpark, first_line, raised_remotely
 
-OUT_OF_MEMORY = (
-    "Spark ran out of memory; raise SPARK_DRIVER_MEMORY (such as 8g) on a laptop, or "
-    "--executor-memory on a cluster."
-)
 _KNOWN = {
     r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|OutOfMemoryException": OUT_OF_MEMORY,
-    r"MemoryError": "Python ran out of memory; use fewer cores (--master 'local[2]') or more memory.",
+    r"MemoryError": "Python ran out of memory; use fewer columns, fewer cores or more memory.",
     r"\[(CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP).*": (
         "--where failed on a row ({}); mend the condition."
     ),
     r"(indices should be one-based|Index \d+ out of bounds for vector|NumberFormatException).*": (
         "A LIBSVM line is malformed, or has more features than the model ({}); mend it."
     ),
-    r"No space left on device": "The disk is full; free space, or point SPARK_LOCAL_DIRS elsewhere.",
+    r"No space left on device": "The disk is full; free space, or point TMPDIR (on Spark, SPARK_LOCAL_DIRS) elsewhere.",
     r"No FileSystem for scheme \S+|Class \S+FileSystem not found": (
         "Spark cannot reach that kind of path ({}); add its Hadoop connector with --packages."
     ),
@@ -39,7 +36,7 @@ _KNOWN = {
 def explained() -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, NeedsSpark):
         raise
     except Exception as error:
         if isinstance(error.__context__, KeyboardInterrupt):  # Py4J trips over it while cleaning up

@@ -7,12 +7,15 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from oss_spark.cli.arguments import parse
+from oss_spark.cli.declarations import Common, Reading
 from oss_spark.cli.faults import explained
-from oss_spark.cli.secrets import Secrets, without_secrets
-from oss_spark.errors import InputError
+from oss_spark.engines.spark import session
+from oss_spark.engines.spark.launching import Request
+from oss_spark.errors import InputError, NeedsSpark
+from oss_spark.io.secrets import Secrets, without_secrets
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -20,11 +23,7 @@ def main(arguments: Sequence[str]) -> int:
     try:
         command, options = parse(arguments)
         secrets = Secrets(_words(options))  # those of the TOML file too
-        # Imported late, so that help and mistakes are answered at once.
-        from oss_spark.cli import progress, session, summary
-
-        with session.available(options), progress.shown(options), explained():
-            result = import_module(f"oss_spark.cli.commands.{command}").run(options)
+        result = _run(command, options)
     except InputError as error:
         print(secrets.hide(f"Error: {error}"), file=sys.stderr)
         return 2
@@ -40,8 +39,40 @@ def main(arguments: Sequence[str]) -> int:
     if options.json:
         print(json.dumps(result))
     else:
-        summary.show(result)
+        import_module("oss_spark.cli.summary").show(result)
     return 0
+
+
+def _run(command: str, options: Common, reason: str | None = None) -> dict[str, Any]:
+    """A command starts on threads unless Spark is asked for, and again on Spark if it needs that."""
+    # Imported late, so that help and mistakes are answered at once.
+    from oss_spark.cli import progress
+
+    formats = getattr(options, "format", None), getattr(options, "output_format", None)
+    request = Request(
+        master=options.master,
+        reason=reason,
+        input=getattr(options, "input", ""),
+        uses_catalog="table" in formats,
+        is_verbose=options.verbose,
+        is_silent=options.json,
+    )
+    try:
+        with session.available(request), progress.shown(options), explained():
+            result = import_module(f"oss_spark.cli.commands.{command}").run(options)
+            return result | _engine(result) if isinstance(options, Reading) else result
+    except NeedsSpark as need:
+        return _run(command, options, str(need))
+
+
+def _engine(result: dict[str, Any]) -> dict[str, Any]:
+    """It is no part of a model, which is the same on both."""
+    if not (spark := session.running()):
+        return {"engine": "threads"}
+    versions = (
+        {"versions": result["versions"] | {"spark": spark.version}} if "versions" in result else {}
+    )
+    return {"engine": "spark"} | versions
 
 
 def _words(options: object) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
-from oss_spark.cli import session
 from oss_spark.cli.declarations import Common
+from oss_spark.engines.spark import session
 
 
 class _Relay(logging.Handler):

@@ -35,6 +35,7 @@ _COUNTS = {
     "trees": "Trees",
 }
 _FACTS = {
+    "engine": "Engine",
     "input": "Input",
     "where": "Filter",
     "method": "Method",

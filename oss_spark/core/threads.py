@@ -1,9 +1,12 @@
 """Run kernels side by side in one process."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
+from itertools import islice
+from threading import Event, Lock
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -20,10 +23,55 @@ def count_threads(n_jobs: int | None) -> int:
 def map_on_threads(
     function: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
-    if len(items) == 1 or count_threads(n_jobs) == 1:
+    if len(items) <= 1 or count_threads(n_jobs) == 1:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(count_threads(n_jobs)) as pool:
+    pool = ThreadPoolExecutor(count_threads(n_jobs))
+    try:
         return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C must not wait for a long task
+
+
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+) -> Iterator[Result]:
+    """Only a few items are taken ahead, so memory stays bounded. No thread outlives the results."""
+    n_threads = count_threads(n_jobs)
+    with ThreadPoolExecutor(n_threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def share_among_threads(
+    function: Callable[[Iterator[Item]], Result], items: Iterator[Item], n_jobs: int | None
+) -> list[Result]:
+    """Each thread calls ``function`` once, and takes the next item whenever it is ready for one."""
+    first = list(islice(items, count_threads(n_jobs)))
+    lock, is_over = Lock(), Event()
+
+    def take(start: list[Item]) -> Iterator[Item]:
+        while start:
+            yield start.pop()
+            with lock:
+                start += [] if is_over.is_set() else islice(items, 1)
+
+    def run(start: list[Item]) -> Result:
+        try:
+            return function(take(start))
+        except BaseException:
+            is_over.set()
+            raise
+
+    starts = [[first.pop()] for _ in range(len(first))] or [[]]
+    try:
+        return map_on_threads(run, starts, n_jobs)
+    finally:
+        is_over.set()
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

@@ -17,12 +17,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from oss_spark.core.scoring.model import Model as Trained
-from oss_spark.ml.frames import Frame
+from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import ModelReader, ModelWriter, ParamsWriter
-from oss_spark.ml.scoring import SCORE, prediction, require_free, scored
-from oss_spark.ml.training import train
 from oss_spark.options import TrainOptions
+from oss_spark.workflows.evaluation import evaluate
+from oss_spark.workflows.scoring import SCORE, drift, explain, require_free, score
+from oss_spark.workflows.training import train
 
 
 class _ClassifierParams(
@@ -52,7 +53,7 @@ class AdaBoostBalanceClassifier(
     """
 
     def _fit(self, dataset: DataFrame) -> "AdaBoostBalanceModel":
-        trained = train(Frame(dataset), self.getLabelCol(), self._options(dataset.columns))
+        trained = train(SparkDataset(dataset), self.getLabelCol(), self._options(dataset.columns))
         model = AdaBoostBalanceModel(trained)
         return model._set(**{param.name: value for param, value in self._paramMap.items()})
 
@@ -99,29 +100,47 @@ class AdaBoostBalanceModel(
     def setThreshold(self, value: float) -> "AdaBoostBalanceModel":
         return self.setParams(goal=f"threshold={value}")
 
+    def evaluate(self, dataset: DataFrame, by: str | None = None) -> dict[str, Any]:
+        """What ``oss-spark evaluate --json`` prints, for rows that have the label."""
+        label = self.getLabelCol() if self.isSet("labelCol") else None
+        return evaluate(self._inputs(SparkDataset(dataset)), self.trained, label, by=by)[0]
+
+    def explain(self, dataset: DataFrame, k: int = 3) -> DataFrame:
+        """With the column ``reasons``, as ``oss-spark predict --explain`` adds it."""
+        rows = SparkDataset(dataset)
+        require_free(["reasons"], rows.names, "rename that column")
+        explained = explain(self._inputs(rows), self.trained, k)
+        return explained.df.toDF(*rows.names, "reasons")
+
+    def drift(self, dataset: DataFrame) -> list[dict[str, Any]]:
+        """How far each column, and the alert rate, is from training."""
+        return drift(self._inputs(SparkDataset(dataset)), self.trained)
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        trained, frame = self.trained, Frame(dataset)
-        with_score = scored(trained, self._inputs(frame))
+        trained, rows = self.trained, SparkDataset(dataset)
+        with_score = score(self._inputs(rows), trained)
         positive, order = with_score[SCORE], 1 if trained.classes.positive_index else -1
         log_odds = F.log(positive / (1 - positive))
-        predicted = prediction(trained, positive)
-        is_number = not isinstance(trained.classes.outcomes[0], bool | str)
+        outcomes = trained.classes.outcomes
+        predicted = F.when(positive >= trained.threshold, outcomes[1]).otherwise(outcomes[0])
+        is_number = not isinstance(outcomes[0], bool | str)
         outputs = {
             self.getRawPredictionCol(): array_to_vector(F.array(*[-log_odds, log_odds][::order])),
             self.getProbabilityCol(): array_to_vector(F.array(*[1 - positive, positive][::order])),
             self.getPredictionCol(): predicted.cast("double") if is_number else predicted,
         }
         outputs.pop("", None)
-        require_free(outputs, frame.names, "set predictionCol, probabilityCol or rawPredictionCol")
-        return Frame(with_score.df, [*frame.names, SCORE]).select(frame.names, outputs).named()
+        require_free(outputs, rows.names, "set predictionCol, probabilityCol or rawPredictionCol")
+        named = SparkDataset(with_score.df, [*rows.names, SCORE])
+        return named.with_expressions(outputs, rows.names).named()
 
-    def _inputs(self, frame: Frame) -> Frame:
-        """``frame``, with ``featuresCol`` standing in for the one vector that the model knows."""
+    def _inputs(self, rows: SparkDataset) -> SparkDataset:
+        """``rows``, with ``featuresCol`` standing in for the one vector that the model knows."""
         known, *others = self._trained.encoding.columns
         if others or known.kind != "vector" or not self.isSet("featuresCol"):
-            return frame
+            return rows
         renamed = {known.name: None, self.getFeaturesCol(): known.name}
-        return Frame(frame.df, [renamed.get(name, name) or "" for name in frame.names])
+        return SparkDataset(rows.df, [renamed.get(name, name) or "" for name in rows.names])
 
     def write(self) -> ModelWriter:
         return ModelWriter(self, self.trained)

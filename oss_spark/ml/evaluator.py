@@ -11,10 +11,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from oss_spark.core.scoring.metrics import summarise
+from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.errors import InputError, require_columns
-from oss_spark.ml.evaluation import tally_scores
-from oss_spark.ml.frames import Frame
 from oss_spark.ml.params import Keywords
+from oss_spark.workflows.tallying import Labelling, tally_scores
 
 
 class RareEventEvaluator(
@@ -43,7 +43,7 @@ class RareEventEvaluator(
         metric, wanted, frame = (
             self.getOrDefault("metricName"),
             self.getOrDefault("metricLabel"),
-            Frame(dataset),
+            SparkDataset(dataset),
         )
         if metric not in ("average_precision", "roc_auc", "g_mean"):
             raise InputError(f"metricName is {metric!r}, but must be {self.metricName.doc}.")
@@ -56,7 +56,8 @@ class RareEventEvaluator(
             else vector_to_array(column)[wanted]
         )
         weight = frame[self.getWeightCol()] if self.isSet("weightCol") else F.lit(1)
-        is_positive = frame[self.getLabelCol()].cast("double") == wanted
-        whole, _ = tally_scores(frame.df, score, is_positive, weight, F.lit(0), 0.5)
+        label = frame[self.getLabelCol()].cast("double") == wanted
+        judged = frame.with_expressions({"score": score, "label": label, "weight": weight}, [])
+        whole, *_ = tally_scores(judged, "score", Labelling("label", bool, "weight"), 0.5)
         figure = summarise(whole.tally, 0.5)[metric]
         return float("nan") if figure is None else figure

@@ -1,6 +1,7 @@
 """The samplers as pyspark.ml Estimators."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from pyspark.ml import Estimator
@@ -8,12 +9,12 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, MLWritable
 from pyspark.sql import DataFrame
 
+from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.errors import InputError
-from oss_spark.ml.frames import Frame
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import WrapperReader, WrapperWriter
-from oss_spark.ml.resampling import resampled
 from oss_spark.options import ResampleOptions
+from oss_spark.workflows.resampling import resampled
 
 
 class _Sampler(OptionParams, Estimator[Any], DefaultParamsReadable[Any], MLWritable):
@@ -46,12 +47,14 @@ class _Sampler(OptionParams, Estimator[Any], DefaultParamsReadable[Any], MLWrita
             columns = [result[f.name].alias(f.name, metadata=f.metadata) for f in dataset.schema]
             return self.getOrDefault("estimator").fit(result.df.select(*columns))
 
-    def _resampled(
-        self, dataset: DataFrame
-    ) -> AbstractContextManager[tuple[Frame, dict[str, Any]]]:
-        return resampled(
-            Frame(dataset), self.getLabelCol(), self._method, self._options(dataset.columns)
-        )
+    @contextmanager
+    def _resampled(self, dataset: DataFrame) -> Iterator[tuple[Any, dict[str, Any]]]:
+        options = self._options(dataset.columns)
+        with (
+            SparkDataset(dataset).cached() as rows,
+            resampled(rows, self.getLabelCol(), self._method, options) as result,
+        ):
+            yield result
 
     def copy(self, extra: Any = None) -> Self:
         """A search grid's values reach the wrapped estimator too."""

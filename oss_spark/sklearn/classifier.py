@@ -12,10 +12,12 @@ import oss_spark
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.tables import UNNAMED
-from oss_spark.core.training.local import train
-from oss_spark.errors import InputError
+from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.options import TrainOptions, subset
-from oss_spark.sklearn.inputs import label_name, read_labels, read_table, seed_of
+from oss_spark.sklearn.inputs import LABEL, as_dataset, read_table, seed_of, with_column
+from oss_spark.workflows.evaluation import evaluate
+from oss_spark.workflows.scoring import REASONS, drift, explain
+from oss_spark.workflows.training import train
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -38,20 +40,17 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         options = subset(TrainOptions, self)
         options.seed = seed_of(self.random_state, options.seed)
-        table, labels = read_table(self, X, fitting=True), read_labels(y)
+        table = read_table(self, X, fitting=True)
         for role, name, values in [
             ("weight_col", "sample_weight", sample_weight),
             ("group_col", "groups", groups),
         ]:
             if values is not None:
-                if np.asarray(values).shape != (table.n_rows,):
-                    raise InputError(
-                        f"{name} must have one value for each of the {table.n_rows} rows."
-                    )
-                column = f"({name})"
-                table = replace(table, columns=table.columns | {column: read_labels(values)})
-                setattr(options, role, column)
-        return self._adopt(train(table, labels, label_name(y, labels, table), options, self.n_jobs))
+                table = with_column(table, f"({name})", values)
+                setattr(options, role, f"({name})")
+        rows, label = as_dataset(table, y, options, self.n_jobs)
+        model = train(rows, LABEL, options)
+        return self._adopt(replace(model, training=model.training | {"label": label}))
 
     def predict_proba(self, X: Any) -> Array:
         """Both classes' probabilities, in the order of ``classes_``."""
@@ -62,6 +61,21 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
         """The positive class wherever its probability reaches ``threshold_``."""
         check_is_fitted(self)
         return self.model_.predict(read_table(self, X, fitting=False), self.n_jobs)
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, Any]:
+        """What ``oss-spark evaluate --json`` prints."""
+        weight = None if sample_weight is None else "(sample_weight)"
+        added = {LABEL: y} | ({weight: sample_weight} if weight else {})
+        return evaluate(self._rows(X, added), self.model_, LABEL, weight)[0]
+
+    def explain(self, X: Any, k: int = 3) -> list[list[dict[str, Any]]]:
+        """Each row's reasons, as ``oss-spark predict --explain`` gives them."""
+        explained = explain(self._rows(X, {}), self.model_, k).select([REASONS])
+        return [row for own in explained.batches(lambda batch: batch[0].to_pylist()) for row in own]
+
+    def drift(self, X: Any) -> list[dict[str, Any]]:
+        """How far each column, and the alert rate, is from training."""
+        return drift(self._rows(X, {}), self.model_)
 
     def set_goal(self, goal: str) -> Self:
         """Choose the threshold anew, without retraining."""
@@ -87,6 +101,13 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
                 [self.summary_["importances"].get(n, 0.0) for n in self.feature_names_in_]
             )
         return self.model_.importances
+
+    def _rows(self, X: Any, added: dict[str, Any]) -> LocalDataset:
+        check_is_fitted(self)
+        table = read_table(self, X, fitting=False).matching(self.model_.encoding.columns)
+        for name, values in added.items():
+            table = with_column(table, name, values)
+        return LocalDataset.of(table, self.n_jobs)
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.classes_ = model, model.classes_

@@ -1,5 +1,6 @@
 """scikit-learn's conventions for ``X``, ``y`` and ``random_state``."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -8,8 +9,13 @@ import pyarrow as pa
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from oss_spark.core.table.columns import choose_features
 from oss_spark.core.table.tables import Table, has_named_columns
+from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.errors import InputError
+from oss_spark.options import TableOptions
+
+LABEL = "\x1flabel"
 
 
 def read_table(estimator: Any, X: Any, *, fitting: bool) -> Table:
@@ -23,6 +29,27 @@ def read_table(estimator: Any, X: Any, *, fitting: bool) -> Table:
         estimator.n_features_in_ = len(table.columns)
         estimator.feature_names_in_ = np.array(list(table.columns), object)
     return table
+
+
+def as_dataset(
+    table: Table, y: Any, options: TableOptions, n_jobs: int | None
+) -> tuple[LocalDataset, str | None]:
+    """The rows, with ``y`` as their column ``LABEL``; and the name that ``y`` goes by."""
+    labelled = with_column(table, LABEL, y)
+    name = label_name(y, labelled.columns[LABEL], table)
+    choose_features(list(table.columns), options.features, options.exclude, name)
+    options.exclude = [own for own in options.exclude or [] if own != name]
+    columns = {own: values for own, values in labelled.columns.items() if own != name}
+    return LocalDataset.of(replace(table, columns=columns), n_jobs), name
+
+
+def with_column(table: Table, name: str, values: Any) -> Table:
+    """For ``y``, and for the arguments that go with it."""
+    is_flat = name == LABEL or np.asarray(values).ndim == 1
+    if not is_flat or len(column := read_labels(values)) != table.n_rows:
+        role = "y" if name == LABEL else name.strip("()")
+        raise InputError(f"{role} must have one value for each of the {table.n_rows:,} rows.")
+    return replace(table, columns=table.columns | {name: column})
 
 
 def read_labels(y: Any) -> pa.Array:

@@ -1,21 +1,26 @@
-"""Exact one-sided selection, in place of imbalanced-learn's samplers of the same names."""
+"""The samplers, in place of imbalanced-learn's of the same names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
-from oss_spark.core.resampling.local import select_rows
+from oss_spark.core.table.columns import describe, numbers
 from oss_spark.errors import InputError
-from oss_spark.options import SamplerOptions, subset
-from oss_spark.sklearn.inputs import label_name, read_labels, read_table, seed_of
+from oss_spark.options import ResampleOptions, SamplerOptions, checked
+from oss_spark.sklearn.inputs import LABEL, as_dataset, read_labels, read_table, seed_of
+from oss_spark.workflows.resampling import resampled
+
+_ROW = "\x1frow"  # each row's position in the input
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Selector(SamplerOptions, BaseEstimator):
+class _Sampler(SamplerOptions, BaseEstimator):
     _method: ClassVar[str]
 
     sampling_strategy: Any = "auto"
@@ -23,35 +28,46 @@ class _Selector(SamplerOptions, BaseEstimator):
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Set ``sample_indices_``, the rows that stay, and ``summary_``, an account of the rest."""
-        table, labels = read_table(self, X, fitting=True), read_labels(y)
-        strategy, options = self.sampling_strategy, subset(SamplerOptions, self)
-        options.seed = seed_of(self.random_state, options.seed)
+        """Set ``sample_indices_``, the rows of the result, and ``summary_``, an account of it."""
+        self.sample_indices_ = np.asarray(self._resample(X, y, [_ROW])[_ROW])
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """The rows that stay, in their order and in the types that they came in; then any copies."""
+        kept = self.fit(X, y).sample_indices_
+        return _take(X, kept), _take(y, kept)
+
+    def _resample(self, X: Any, y: Any, wanted: list[str] | None) -> pa.Table:
+        table, options = read_table(self, X, fitting=True), self._options()
+        table = replace(table, columns=table.columns | {_ROW: np.arange(table.n_rows)})
+        rows, _ = as_dataset(table, y, options, self.n_jobs)
+        result: Any
+        with resampled(rows, LABEL, self._method, options, {_ROW: None}) as (result, self.summary_):
+            batches = result.select(wanted or rows.names).batches(lambda batch: pa.table(batch))
+            output = pa.concat_tables(batches, promote_options="permissive")
+        if isinstance(strategy := self.sampling_strategy, list):
+            n_named = np.isin(read_labels(y).to_numpy(zero_copy_only=False), strategy).sum()
+            if n_named != self.summary_["majority_before"]:
+                raise InputError(
+                    f"sampling_strategy names {strategy}, the minority; name the majority."
+                )
+        return output
+
+    def _options(self) -> ResampleOptions:
+        values = {
+            declared.name: getattr(self, declared.name) for declared in fields(SamplerOptions)
+        }
+        values["seed"], strategy = seed_of(self.random_state, self.seed), self.sampling_strategy
         if isinstance(strategy, Real):
-            options.ratio = subset(SamplerOptions, SamplerOptions(ratio=float(strategy))).ratio
+            values["ratio"] = float(strategy)
         elif isinstance(strategy, list):
-            options.positive = strategy  # naming either side parts the classes alike
+            values["positive"] = strategy  # naming either side parts the classes alike
         elif strategy not in ("auto", "majority", "not minority"):
             raise InputError(
                 f"sampling_strategy is {strategy!r}, but only majority rows are ever removed; "
                 "pass 'auto', the majority's labels as a list, or a ratio."
             )
-        kept, self.summary_ = select_rows(
-            table, labels, label_name(y, labels, table), self._method, options, self.n_jobs
-        )
-        if isinstance(strategy, list):
-            n_named = np.isin(labels.to_numpy(zero_copy_only=False), strategy).sum()
-            if n_named != self.summary_["majority_before"]:
-                raise InputError(
-                    f"sampling_strategy names {strategy}, the minority; name the majority."
-                )
-        self.sample_indices_ = kept
-        return self
-
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """The rows that stay, in their order and in the types that they came in."""
-        kept = self.fit(X, y).sample_indices_
-        return _take(X, kept), _take(y, kept)
+        return checked(ResampleOptions, values)
 
 
 def _take(data: Any, rows: Any) -> Any:
@@ -60,7 +76,7 @@ def _take(data: Any, rows: Any) -> Any:
     return _safe_indexing(data.tocsr() if hasattr(data, "tocsr") else data, rows)
 
 
-class OneSidedSelection(_Selector):
+class OneSidedSelection(_Sampler):
     """Removes redundant majority rows, then those in Tomek links (Kubát and Matwin 1997).
 
     >>> X, y = [[0.0], [5.0], [5.1], [9.0], [-1.0]], [0, 0, 1, 1, 0]
@@ -71,16 +87,57 @@ class OneSidedSelection(_Selector):
     _method = "oss"
 
 
-class TomekLinks(_Selector):
+class TomekLinks(_Sampler):
     """Removes each majority row that is the mutual nearest neighbour of a minority row."""
 
     _method = "tomek"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CondensedNearestNeighbour(_Selector):
+class CondensedNearestNeighbour(_Sampler):
     """Keeps the majority rows that the 1-nearest-neighbour rule needs (Hart 1968)."""
 
     _method = "cnn"
 
     condense: Any = "sequential"  # as in imbalanced-learn
+
+
+class RandomUnderSampler(_Sampler):
+    """Removes majority rows at random."""
+
+    _method = "random-under"
+
+
+class RandomOverSampler(_Sampler):
+    """Adds copies of minority rows."""
+
+    _method = "random-over"
+
+
+class SMOTE(_Sampler):
+    """Adds minority rows between near neighbours (Chawla et al. 2002). They have no indices."""
+
+    _method = "smote"
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.fit_resample(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """The labelled rows, then the new ones, in the kind of table that they came in."""
+        rows = self._resample(X, y, None)
+        labels = rows[LABEL].to_numpy()
+        if hasattr(y, "iloc") and y.ndim == 1:
+            labels = type(y)(labels, name=y.name, dtype=y.dtype)
+        if not hasattr(X, "columns"):
+            batch = rows.select([0]).combine_chunks().to_batches()[0]
+            matrix = np.array(numbers(describe(batch)[0], batch.column(0)))
+            return sparse.csr_matrix(matrix) if sparse.issparse(X) else matrix, labels
+        names = self.feature_names_in_
+        # The one column that is not among the rows is y itself.
+        rows = pa.table(
+            {name: rows[name if name in rows.column_names else LABEL] for name in names}
+        )
+        if hasattr(X, "iloc"):
+            return rows.to_pandas().set_axis(X.columns, axis=1), labels
+        return rows if isinstance(X, pa.Table) else type(X)(rows), labels

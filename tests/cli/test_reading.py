@@ -7,14 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyspark.ml.linalg import SparseVector
 
 import oss_spark
 from oss_spark import InputError
-from oss_spark.cli import session
 from oss_spark.cli.arguments import parse
-from oss_spark.cli.labelled import needs_for_learning
-from oss_spark.cli.reading import Source
+from oss_spark.cli.inputs import needs_for_learning
+from oss_spark.engines.spark import session
+from oss_spark.engines.spark.launching import Request
+from oss_spark.io.reading import Source
 from oss_spark.sklearn import AdaBoostBalanceClassifier
 
 N = 40
@@ -32,15 +35,24 @@ def saved(table=CLEAN, **options):
     return table.to_csv(index=False, **options)
 
 
-def read(content, *flags, name="in.csv", label="y"):
-    if content is not None:
-        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    _, options = parse(["train", name, "--label", label, "--model", "m", *flags])
-    with (
-        session.available(options),
-        Source.find(options).read(needs_for_learning(options)) as frame,
-    ):
-        return frame.named().toPandas()
+@pytest.fixture
+def read(cli):
+    def read(content, *flags, name="in.csv", label="y", reason=None):
+        """``reason`` is what the input is expected to need Spark for."""
+        if content is not None:
+            Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        _, options = parse(["train", name, "--label", label, "--model", "m", *flags])
+        with (
+            session.available(Request(master=cli.master, reason=reason)),
+            Source.find(options).read(needs_for_learning(options)) as rows,
+        ):
+            if rows.engine == "spark":
+                return rows.named().toPandas()
+            table = pa.Table.from_batches(rows.batches(), rows.schema).to_pandas()
+        times = table.select_dtypes("datetimetz")
+        return table.assign(**{name: times[name].dt.tz_localize(None) for name in times})
+
+    return read
 
 
 def assert_clean(table):
@@ -67,6 +79,8 @@ SAME = {
         CLEAN.assign(amount=CLEAN["amount"].map("${:,.2f}".format, "ignore")),
         date_format="%Y-%m-%dT01:00+01:00",
     ),
+    "spaces before quotes": saved(quoting=csv.QUOTE_NONNUMERIC).replace('","', '", "'),
+    "backslash escapes": saved(escapechar="\\", doublequote=False, quoting=csv.QUOTE_NONNUMERIC),
     "a header in capitals": TEXT.replace(",y\n", ",Y\n"),
     "two files joined": TEXT[: TEXT.index("1302.5")]
     + TEXT.splitlines(True)[0]
@@ -75,11 +89,11 @@ SAME = {
 
 
 @pytest.mark.parametrize("way", SAME)
-def test_csv_as_people_save_it(cli, way):
+def test_csv_as_people_save_it(read, way):
     assert_clean(read(SAME[way]))
 
 
-def test_other_containers(cli):
+def test_other_containers(read):
     assert_clean(read(gzip.compress(saved(sep="\t").encode()), name="in [1].tsv.gz"))
     assert_clean(read(saved(header=False), label="_c4"))
     assert_clean(read(TEXT.encode("cp1252"), "--encoding", "windows-1252"))
@@ -92,7 +106,7 @@ def test_other_containers(cli):
 
 
 @pytest.mark.parametrize("n_before", [0, 3000], ids=["early", "late"])
-def test_quoted_line_breaks(cli, n_before):
+def test_quoted_line_breaks(read, n_before):
     table = pd.concat([CLEAN[:1]] * n_before + [CLEAN.replace("it's", "two\nlines")])
     assert_clean(read(saved(table))[n_before:].replace("two\nlines", "it's"))
 
@@ -136,13 +150,13 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_named_with_its_place(cli, fault):
+def test_a_fault_is_named_with_its_place(read, fault):
     content, message = FAULTS[fault]
     with pytest.raises(InputError, match=message):
-        read(content)
+        read(content, reason="mixed types" if fault == "a stray word in JSON" else None)
 
 
-def test_options_settle_what_is_open(cli):
+def test_options_settle_what_is_open(read):
     content = 'x,day,size,n,y\n"1,234",01/02/2024,1,1,a\n"2,500",03/04/2024,2,2,b\n"3,000",03/04/2024,XL,none,b\n'
     table = read(
         content,
@@ -158,14 +172,14 @@ def test_options_settle_what_is_open(cli):
     assert table.iloc[0].tolist() == [1.234, pd.Timestamp("2024-02-01"), "1", 1, "a"]
 
 
-def test_files_with_other_headers_are_not_mixed(cli):
+def test_files_with_other_headers_are_not_mixed(read):
     Path("a.csv").write_text("p,q,y\nu,v,a\n")
     Path("b.csv").write_text("q,p,y\nv,u,b\n")
     with pytest.raises(InputError, match=r"b\.csv has another header"):
         read(None, name="*.csv")
 
 
-def test_partitioned_folders_orc_libsvm_and_tables(cli, spark):
+def test_partitioned_folders_orc_libsvm_and_tables(read, spark):
     df = spark.createDataFrame(
         [(i, i % 2, "ab"[i % 5 == 0]) for i in range(20)], "x long, part int, y string"
     )
@@ -173,9 +187,13 @@ def test_partitioned_folders_orc_libsvm_and_tables(cli, spark):
         df.write.partitionBy("part").save(str(Path(format_).resolve()), format_, header=True)
         assert sorted(read(None, "--where", "part = 1", name=format_)["x"]) == list(range(1, 20, 2))
     df.createOrReplaceTempView("events")
-    assert len(read(None, "--format", "table", name="events")) == 20
+    assert len(read(None, "--format", "table", name="events", reason="a table")) == 20
     sparse = read("+1 2:0.5\r\n-1 \r\n-1 1:1 3:2", name="svm", label="label")
-    assert sorted(vector.toArray().tolist() for vector in sparse["features"]) == [
+    vectors = (
+        SparseVector(own["size"], own["indices"], own["values"]) if isinstance(own, dict) else own
+        for own in sparse["features"]
+    )
+    assert sorted(vector.toArray().tolist() for vector in vectors) == [
         [0, 0, 0],
         [0, 0.5, 0],
         [1, 0, 2],
@@ -279,7 +297,7 @@ def test_what_spark_trips_over_gets_a_message(cli, spark, content, arguments, me
     assert message in cli.refusal("train", "in", "--model", "m", *arguments.split())
 
 
-def test_a_number_may_mean_missing_and_one_padded_number_is_still_a_number(cli):
+def test_a_number_may_mean_missing_and_one_padded_number_is_still_a_number(read):
     content = "x,n,code,y\n-999,05,007,a\n" + "".join(f"{i}.5,{i},{i:03},b\n" for i in range(200))
     first = read(content, "--missing", "-999").iloc[0]
     assert (np.isnan(first["x"]), first["n"], first["code"]) == (True, 5, "007")

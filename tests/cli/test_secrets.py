@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oss_spark.cli.secrets import Secrets, without_secrets
+from oss_spark.io.secrets import Secrets, without_secrets
 
 ODD_CHARACTERS = st.text("/@:?;#&=%+ \\é", max_size=4)
 

@@ -6,7 +6,7 @@ import pytest
 
 import oss_spark
 from oss_spark import InputError
-from oss_spark.cli.publishing import publishing
+from oss_spark.io.publishing import publishing
 
 
 @pytest.fixture
@@ -53,6 +53,9 @@ def test_only_the_partitions_written_are_replaced(cli, predict):
 
 
 def test_a_catalog_table(cli, predict, spark):
+    cli.engine = "spark"  # even if it is not asked for
+    for name in ("scores", "parted", "theirs"):
+        spark.sql(f"DROP TABLE IF EXISTS {name}")
     arguments = *predict, "--output", "scores", "--output-format", "table"
     cli(*arguments, "--where", "day = 1")
     assert "already exists" in cli.refusal(*arguments)
@@ -104,7 +107,9 @@ def test_a_file_edited_since_is_no_longer_ours(tmp_path):
         pass
 
 
-def test_everything_works_on_another_file_system(cli, mounted, table, fitted):
+def test_everything_works_on_another_file_system(engines, mounted, table, fitted):
+    cli = engines["threads"]
+    cli.engine = "spark"  # even though it is not asked for
     table.to_csv(mounted / "in.csv", index=False)
     root = "viewfs://test/mount"
     for _ in range(2):

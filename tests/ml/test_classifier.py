@@ -227,3 +227,15 @@ def test_numbers_that_travel_as_arrays_keep_their_nulls_and_names(spark):
     local = sklearn.AdaBoostBalanceClassifier().fit(table, df.toPandas()["label"])
     scored = AdaBoostBalanceClassifier().fit(df).transform(df)
     assert (chances(scored) == local.predict_proba(table)[:, 1]).all()
+
+
+def test_evaluation_reasons_and_drift_equal_scikit_learns(as_frame, fitted, saved):
+    new, model = payments(1000, seed=1), AdaBoostBalanceModel.load(str(saved))
+    df = as_frame(new)
+    assert model.evaluate(df) == fitted.evaluate(new, new["fraud"])
+    assert model.evaluate(df)["roc_auc"] == pytest.approx(
+        roc_auc_score(new["fraud"], fitted.predict_proba(new)[:, 1])
+    )
+    assert model.drift(df) == fitted.drift(new)
+    reasons = [row.asDict(recursive=True)["reasons"] for row in model.explain(df, 2).collect()]
+    assert reasons == fitted.explain(new, 2)

@@ -53,7 +53,7 @@ def test_any_layout_equals_brute_force_and_one_machine(as_frame, method, rule, n
 
 @pytest.mark.parametrize("options", [{"ratio": 0.5}, {"block_rows": 20}])
 def test_blocks_and_ratios_equal_one_machine(as_frame, table, options, monkeypatch):
-    monkeypatch.setattr(sampling, "_REGION_VALUES", 5000)
+    monkeypatch.setattr(sampling, "REGION_VALUES", 5000)
     table = table.assign(id=np.arange(len(table)))
     sampler, twin = (
         ml.OneSidedSelection(labelCol="fraud", **options),

@@ -7,12 +7,20 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import reference
 from oss_spark import InputError
 from oss_spark.core.neighbours import slabs
-from oss_spark.sklearn import CondensedNearestNeighbour, OneSidedSelection, TomekLinks
+from oss_spark.sklearn import (
+    SMOTE,
+    CondensedNearestNeighbour,
+    OneSidedSelection,
+    RandomOverSampler,
+    RandomUnderSampler,
+    TomekLinks,
+)
 from samples import blobs, grid
 from selection_cases import as_values, expected_rows
 
@@ -145,3 +153,18 @@ def test_the_minority_is_never_a_target(strategy):
 def test_an_endless_exact_search_is_refused_at_once():
     with pytest.raises(InputError, match="--block-rows"):
         TomekLinks().fit(np.zeros((7_000_000, 1), np.int8), np.arange(7_000_000) % 2 == 0)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sparse.csr_matrix, pl.DataFrame])
+def test_the_balancing_samplers_give_back_the_kind_of_table_they_got(form):
+    X, y = blobs(500, 3)
+    for sampler, n_rows in [
+        (SMOTE(), 900),
+        (RandomOverSampler(), 900),
+        (RandomUnderSampler(), 100),
+    ]:
+        new_X, new_y = sampler.fit_resample(form(X), y)
+        assert (type(new_X), new_X.shape, new_y.sum()) == (type(form(X)), (n_rows, 3), n_rows / 2)
+    made = SMOTE().fit_resample(X, y)[0][500:]
+    assert ((made >= X[y == 1].min(axis=0)) & (made <= X[y == 1].max(axis=0))).all()
+    assert not np.isin(made, X).all()

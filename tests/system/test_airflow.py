@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from oss_spark.cli.registry import Registry
+from oss_spark.io.registry import Registry
 from standalone import BIN, JOBS, cluster
 
 pytestmark = pytest.mark.system

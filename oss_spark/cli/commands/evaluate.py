@@ -1,30 +1,34 @@
 import logging
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from pyspark.sql import Column
-from pyspark.sql import functions as F
-
 from oss_spark.cli.declarations import Evaluate
-from oss_spark.cli.judging import figures, label_of, numbers_in, weights
-from oss_spark.cli.labelled import find_classes
-from oss_spark.cli.paths import locate
-from oss_spark.cli.publishing import publishing
-from oss_spark.cli.reading import Source, needs_of, vector_width
-from oss_spark.cli.registry import open_model
-from oss_spark.errors import InputError, require_columns
-from oss_spark.ml.evaluation import positive_rows, tally_scores
-from oss_spark.ml.frames import Frame
-from oss_spark.ml.scoring import SCORE, scored
+from oss_spark.cli.inputs import needs_for_scoring, require_rare
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.labels import Classes
+from oss_spark.engines.dataset import Dataset
+from oss_spark.errors import InputError
+from oss_spark.io.paths import locate
+from oss_spark.io.publishing import publishing
+from oss_spark.io.reading import Source
+from oss_spark.io.registry import open_model
 from oss_spark.report import write_page
+from oss_spark.workflows.evaluation import (
+    DEFAULT_TOPS,
+    evaluate,
+    is_positive,
+    judge,
+    label_of,
+    labelling_for,
+)
+from oss_spark.workflows.profiling import count_labels
+from oss_spark.workflows.tallying import Labelling
 
 log = logging.getLogger(__name__)
 
 
 def run(options: Evaluate) -> dict[str, Any]:
-    tops = options.top or [100, 0.01, 0.05]
-    if not all(top > 0 for top in tops):
-        raise InputError("Each --top must be above 0.")
     if not options.model and (options.report or not options.score_col):
         raise InputError("evaluate needs --model, or --score-col and no --report.")
     model = open_model(options.model, options.goal) if options.model else None
@@ -35,48 +39,32 @@ def run(options: Evaluate) -> dict[str, Any]:
             page = stack.enter_context(
                 publishing(locate(options.report), options.overwrite, inputs)
             )
-        needs = needs_of(model, label, options.score_col, options.weight_col)
-        frame = stack.enter_context(source.read(needs, width=vector_width(model)))
+        needs = needs_for_scoring(model, label, options.score_col, options.weight_col)
+        rows = stack.enter_context(source.read(needs))
         log.info("Evaluating")
-        weight = weights(frame, model, options.weight_col)
-        classes = model.classes if model else find_classes(frame, label, weight, options.positive)
-        is_positive, notes = positive_rows(frame, label, classes)
-        rest = is_positive, weight, _segment(frame, options.by)
-
-        def judge(score: Column, threshold: float | None) -> tuple[dict[str, Any], Any]:
-            whole, parts = tally_scores(frame.df, score, *rest, threshold)
-            found = figures(whole, threshold, tops)
-            if options.by:
-                segments = [
-                    {"segment": name} | figures(part, threshold, tops)
-                    for name, part in parts.items()
-                ]
-                found |= {"by": options.by, "segments": segments}
-            return found, whole.tally
-
-        result: dict[str, Any] = {"positive": classes.positive, "notes": notes}
+        if model is None:
+            return _judge_score_column(rows, None, label, options)
+        tops = options.top or DEFAULT_TOPS
+        result, tally = evaluate(rows, model, label, options.weight_col, options.by, tops)
         if options.score_col:
-            rival, _ = judge(numbers_in(frame, options.score_col, "the scores"), None)
-            result |= {"score_col": {"name": options.score_col} | rival} if model else rival
-        if model:
-            frame = scored(model, frame)
-            found, tally = judge(frame[SCORE], model.threshold)
-            result |= found | {
-                "goal": model.decision.goal,
-                "threshold": model.threshold,
-                "report": options.report,
-            }
-            notes += model.decision.notes
-            if options.report:
-                write_page(page, model, tally, is_held_out=False)
-    if result["average_precision"] is None:
-        notes.append("The rows have one class only, so their ranking cannot be judged.")
-    return result
+            rival = _judge_score_column(rows, model, label, options)
+            result["score_col"] = {"name": options.score_col} | rival
+        if options.report:
+            write_page(page, model, tally, is_held_out=False)
+    return result | {"report": options.report}
 
 
-def _segment(frame: Frame, by: str | None) -> Column:
-    if by is None:
-        return F.lit(0)
-    require_columns([by], frame.names, "named by --by")
-    is_time = frame.types[by].typeName() in ("date", "timestamp", "timestamp_ntz")
-    return F.date_format(frame[by], "yyyy-MM") if is_time else frame[by]
+def _judge_score_column(
+    rows: Dataset, model: Model | None, label: str, options: Evaluate
+) -> dict[str, Any]:
+    if model:
+        classes = model.classes
+        labelling = labelling_for(rows, model, label, options.weight_col, options.by)
+    else:
+        roles = {"weight_col": options.weight_col} if options.weight_col else {}
+        counts = count_labels(rows, label, roles)
+        classes = Classes.choose(counts.rows, options.positive, counts.weights)
+        require_rare(classes, counts.weights, options.positive)
+        labelling = Labelling(label, partial(is_positive, classes), options.weight_col, options.by)
+    figures, _ = judge(rows, str(options.score_col), labelling, tops=options.top or DEFAULT_TOPS)
+    return {"positive": classes.positive} | figures

@@ -1,8 +1,8 @@
 from typing import Any
 
 from oss_spark.cli.declarations import Inspect
-from oss_spark.cli.registry import open_model
 from oss_spark.core.scoring.model_file import model_id
+from oss_spark.io.registry import open_model
 
 
 def run(options: Inspect) -> dict[str, Any]:

@@ -1,19 +1,16 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from pyspark.sql import functions as F
-
 from oss_spark.cli.declarations import Promote
-from oss_spark.cli.judging import label_of, weights
-from oss_spark.cli.paths import locate
-from oss_spark.cli.publishing import require_apart
-from oss_spark.cli.reading import Source, needs_of, vector_width
-from oss_spark.cli.registry import Registry, open_model
-from oss_spark.core.scoring.metrics import average_precision
+from oss_spark.cli.inputs import needs_for_scoring
 from oss_spark.core.scoring.model import Model
 from oss_spark.errors import InputError
-from oss_spark.ml.evaluation import positive_rows, tally_scores
-from oss_spark.ml.scoring import SCORE, scored
+from oss_spark.io.paths import locate
+from oss_spark.io.publishing import require_apart
+from oss_spark.io.reading import Source
+from oss_spark.io.registry import Registry, open_model
+from oss_spark.workflows.evaluation import judge, label_of, labelling_for
+from oss_spark.workflows.scoring import SCORE, score
 
 
 def run(options: Promote) -> dict[str, Any]:
@@ -54,19 +51,9 @@ def run(options: Promote) -> dict[str, Any]:
 
 def _quality(source: Source, model: Model, candidate: Model) -> float | None:
     """Both models are judged by the candidate's label, classes and weights."""
-    label = label_of(candidate)
-    with source.read(needs_of(model, label), width=vector_width(model)) as frame:
-        is_positive, _ = positive_rows(frame, label, candidate.classes)
-        rows = scored(model, frame)
-        whole, _ = tally_scores(
-            rows.df,
-            rows[SCORE],
-            is_positive,
-            weights(frame, candidate),
-            F.lit(0),
-            None,
-        )
-    return average_precision(whole.tally) if whole.tally.has_both_classes else None
+    with source.read(needs_for_scoring(model, label_of(candidate))) as rows:
+        figures, _ = judge(score(rows, model), SCORE, labelling_for(rows, candidate))
+    return figures["average_precision"]
 
 
 def _moment(text: str) -> datetime:

@@ -1,8 +1,8 @@
 from typing import Any
 
 from oss_spark.cli.declarations import Rollback
-from oss_spark.cli.paths import locate
-from oss_spark.cli.registry import Registry
+from oss_spark.io.paths import locate
+from oss_spark.io.registry import Registry
 
 
 def run(options: Rollback) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """How a batch of a labelled table is read: which columns play which part."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,13 +12,13 @@ from oss_spark.core.features.levels import LevelCounts
 from oss_spark.core.features.sample import Sample, SampleCollector
 from oss_spark.core.features.timeline import Timeline
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, choose_features, kind_of, numbers
+from oss_spark.core.table.columns import Column, choose_features, is_time, kind_of, numbers
 from oss_spark.core.table.hashing import checksum, positions, row_keys
-from oss_spark.core.table.labels import Classes, unlabelled_note
-from oss_spark.errors import InputChanged, InputError, listing, require_columns
-from oss_spark.options import TableOptions, TrainOptions
+from oss_spark.core.table.labels import is_among, read_labels
+from oss_spark.errors import InputError, require_columns
+from oss_spark.options import Label, TableOptions, TrainOptions
 
-# Every batch carries this Boolean column. Its name is one that no user would choose.
+# `InputSchema.labelled` adds this Boolean column. Its name is one that no user would choose.
 IS_MINORITY = "\x1fminority"
 ROLES = ("weight_col", "group_col", "time_col", "validation_col")
 MAX_FEATURES = 20_000
@@ -38,13 +38,15 @@ def needed_columns(
     return choose_features(names, options.features, exclude, label), roles
 
 
-def time_candidates(options: TableOptions, times: Callable[[], Iterable[str]]) -> list[str]:
-    """The columns by which validation may go forward. ``times`` lists the dates and timestamps."""
+def time_candidates(options: TableOptions, schema: pa.Schema) -> list[str]:
+    """The columns by which validation may go forward."""
     if not isinstance(options, TrainOptions) or options.random_folds or options.validation_col:
         return []
     if options.time_col:
         return [options.time_col]
-    return [] if options.preset and not options.label_delay else sorted(times())
+    if options.preset and not options.label_delay:
+        return []
+    return sorted(column.name for column in schema if is_time(column.type))
 
 
 @dataclass
@@ -69,8 +71,10 @@ class Profile:
 
 @dataclass(frozen=True)
 class InputSchema:
-    columns: list[Column]
-    roles: dict[str, str]
+    columns: list[Column]  # the features
+    label: str
+    minority: list[Label]  # its values in the rarer class
+    roles: dict[str, str]  # by one of ROLES, its column
     times: list[str]  # columns that may hold the time of the event, be they features or not
     seed: int
 
@@ -91,7 +95,15 @@ class InputSchema:
     @property
     def needed(self) -> list[str]:
         """Every column that a batch must have."""
-        return list(dict.fromkeys([*self.names, *self.roles.values(), *self.times, IS_MINORITY]))
+        return list(dict.fromkeys([*self.names, *self.roles.values(), *self.times, self.label]))
+
+    def labelled(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The rows to work on, with their class."""
+        labels = read_labels(batch.column(self.label))
+        batch = batch.append_column(IS_MINORITY, is_among(labels, self.minority))
+        return with_weight(
+            batch.filter(labels.is_valid()) if labels.null_count else batch, self.roles
+        )
 
     def keys(self, batch: pa.RecordBatch) -> Array:
         return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
@@ -103,7 +115,7 @@ class InputSchema:
             np.zeros(3, np.uint64),
             {c.name: LevelCounts() for c in self.columns if c.kind == "text"},
         )
-        for batch in batches:
+        for batch in map(self.labelled, batches):
             if "validation_col" in self.roles:
                 batch = batch.filter(~self.is_validation(batch))
             keys = self.keys(batch)
@@ -136,24 +148,12 @@ class InputSchema:
         return (replace(self, columns=kept), ids) if kept else (self, [])
 
 
-def first_pass(
-    inputs: InputSchema,
-    classes: Classes,
-    scan: Callable[[InputSchema], Profile],
-    options: TableOptions,
-) -> tuple[InputSchema, Profile]:
-    """Profile the table by ``scan``, again if it has ids to leave out, and note what was left out."""
-    profile, notes = scan(inputs), []
-    n_rows = classes.n_majority + classes.n_minority
-    if profile.checksum[:2].tolist() != [n_rows, classes.n_minority]:
-        raise InputChanged
-    if options.features is None:
-        inputs, ids = inputs.without_ids(profile.collector.sample(), n_rows)
-        if ids:
-            notes.append(f"Left out as row ids: {listing(ids)}. Exclude them to save a pass.")
-            profile = scan(inputs)
-    profile.notes = notes + unlabelled_note(classes.n_unlabelled)
-    return inputs, profile
+def with_weight(batch: pa.RecordBatch, roles: dict[str, str]) -> pa.RecordBatch:
+    """The rows that do not weigh 0."""
+    if not (name := roles.get("weight_col")):
+        return batch
+    weights = read_weights(batch.column(name), name)
+    return batch if weights.all() else batch.filter(weights > 0)
 
 
 def read_weights(values: pa.Array, name: str) -> Array:

@@ -1,11 +1,9 @@
-"""What the samplers decide, the same on Spark and on threads.
+"""What the samplers decide, once the table is profiled.
 
 Identical rows are judged once, as one point with a count. Their copies are numbered from 0 by a
 hash of the other columns, and a rule that keeps n of them keeps the first n.
 """
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,13 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.features.input_schema import InputSchema, Profile, first_pass
+from oss_spark.core.features.input_schema import InputSchema, Profile
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.blocks import Cuts
 from oss_spark.core.neighbours.distance import Metric, stacked
 from oss_spark.core.neighbours.search import Points
 from oss_spark.core.neighbours.slabs import Cloud
-from oss_spark.core.table.columns import describe, kind_of
+from oss_spark.core.table.columns import describe, is_time
 from oss_spark.core.table.hashing import ONE, minority_of, row_keys, scramble
 from oss_spark.core.table.labels import Classes
 from oss_spark.errors import InputError
@@ -29,7 +27,7 @@ SELECTIONS = ("oss", "tomek", "cnn")
 OVERSAMPLERS = ("smote", "random-over")
 MAX_PAIRS = 10**13  # of a minority and a majority row, in an exact search
 MAX_SHARED_VALUES = 2**25  # of a minority that every task gets whole
-_REGION_VALUES = 2**23  # in a region: the blocks that one task holds at a time
+REGION_VALUES = 2**23  # in a region: the blocks that one task holds at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +47,10 @@ class Sampling:
         method: str,
         inputs: InputSchema,
         classes: Classes,
-        scan: Callable[[InputSchema], Profile],
+        profile: Profile,
         options: SamplerOptions,
     ) -> "Sampling":
         sizes = classes.n_majority, classes.n_minority
-        target_sizes(method, options.ratio, *sizes)  # refuses the impossible before any work
-        if method in SELECTIONS and not options.block_rows and sizes[0] * sizes[1] > MAX_PAIRS:
-            raise InputError(
-                f"Exact selection would compare {sizes[1]:,} rows with {sizes[0]:,}, over the limit "
-                f"of {MAX_PAIRS:.0e} pairs; search in blocks with --block-rows 4096."
-            )
-        inputs, profile = first_pass(inputs, classes, scan, options)
         notes = profile.notes
         sample = profile.collector.sample()
         values = stacked(sample.rows, inputs.columns)
@@ -68,7 +59,7 @@ class Sampling:
             metric, sample.keys, sample.counts, partial(metric.values(values).take, axis=0)
         )
         majority = np.flatnonzero(~minority_of(sample.keys))
-        region_rows = max(_REGION_VALUES // values.shape[1], 16 * options.block_rows)
+        region_rows = max(REGION_VALUES // values.shape[1], 16 * options.block_rows)
         regions = Cuts.learn(
             cloud.values(majority), metric, len(majority) * region_rows / sum(sizes)
         )
@@ -81,8 +72,8 @@ class Sampling:
         return self.classes.n_majority + self.classes.n_minority
 
     @property
-    def is_judged_in_shards(self) -> bool:
-        """Whether any split of the majority gives the same verdicts. Blocks and Hart's walk do not."""
+    def is_exact(self) -> bool:
+        """Whether all rows are searched, in any split of the majority. Blocks and Hart's walk are not."""
         is_walk = self.options.condense == "sequential" and self.method != "tomek"
         return not (self.options.block_rows or is_walk)
 
@@ -118,6 +109,17 @@ class Sampling:
         }
 
 
+def require_possible(method: str, options: SamplerOptions, classes: Classes) -> None:
+    """Refuse before any work."""
+    n_majority, n_minority = classes.n_majority, classes.n_minority
+    target_sizes(method, options.ratio, n_majority, n_minority)
+    if method in SELECTIONS and not options.block_rows and n_majority * n_minority > MAX_PAIRS:
+        raise InputError(
+            f"Exact selection would compare {n_minority:,} rows with {n_majority:,}, over the limit "
+            f"of {MAX_PAIRS:.0e} pairs; search in blocks with --block-rows 4096."
+        )
+
+
 def target_sizes(
     method: str, ratio: float | None, n_majority: int, n_minority: int
 ) -> tuple[int, int]:
@@ -142,16 +144,27 @@ def tickets(keys: Array, serials: Array) -> Array:
     return (scramble(keys + scramble(serials.astype(np.uint64))) >> ONE).view(np.int64)
 
 
-def hashable(fields: Iterable[pa.Field]) -> list[str]:
-    """The columns, among those that are not features, whose values can tell copies apart."""
-    names = []
-    for field in fields:
-        with suppress(InputError):
-            names += [field.name] if kind_of(field.name, field.type) != "vector" else []
-    return names
+def number_copies(batch: pa.RecordBatch, places: Array, tiebreak_columns: list[str]) -> Array:
+    """Each row's place among those that share its entry of ``places``, whatever their order."""
+    serials = np.zeros(len(places), np.int64)
+    copies = np.flatnonzero(np.bincount(places)[places] > 1)
+    if len(copies):
+        others = batch.select(tiebreak_columns).take(copies)
+        others = pa.record_batch(
+            [_hashable(values) for values in others.columns], others.schema.names
+        )
+        tiebreaks = row_keys(others, describe(others), np.zeros(len(copies), bool), 0)
+        copies = copies[np.lexsort((tiebreaks.view(np.int64), places[copies]))]
+        serials[copies] = np.arange(len(copies)) - places[copies].searchsorted(places[copies])
+    return serials
 
 
-def tiebreaks(batch: pa.RecordBatch) -> Array:
-    """A hash of ``hashable`` columns."""
-    columns = sorted(describe(batch), key=lambda column: column.name)
-    return row_keys(batch, columns, np.zeros(batch.num_rows, bool), 0).view(np.int64)
+def _hashable(values: pa.Array) -> pa.Array:
+    """As text, where the row hash would take different values for one."""
+    if pa.types.is_floating(values.type) or pa.types.is_boolean(values.type):
+        return values
+    if is_time(values.type):
+        values = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+    if pa.types.is_nested(values.type) or "binary" in str(values.type):
+        return pa.array(map(repr, values.to_pylist()), pa.string())
+    return values.cast(pa.string())

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.smote import Parents, interpolate
 from oss_spark.core.table.columns import Column, numbers
-from oss_spark.core.training.shipping import Batches
 
 _CHUNK_VALUES = 2**20
 
@@ -27,10 +26,6 @@ class Synthesis:
     @property
     def n_chunks(self) -> int:
         return 1 + self.n_new * sum(column.width for column in self.columns) // _CHUNK_VALUES
-
-    def chunks(self, numbered: Batches) -> Batches:
-        for batch in numbered:
-            yield from map(self.chunk, batch.column(0).to_pylist())
 
     def chunk(self, number: int) -> pa.RecordBatch:
         serials = np.arange(number, self.n_new, self.n_chunks)

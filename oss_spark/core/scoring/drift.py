@@ -3,34 +3,50 @@
 Each figure leaves out what chance alone would give, so that a small batch raises no alarm.
 """
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from oss_spark.core.features.binning import MISSING, N_BINS
-from oss_spark.core.features.encoding import POOLED, Encoding
+from oss_spark.core.features.encoding import POOLED
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import alert_rate
 from oss_spark.core.scoring.model import Model
 
 _N_GROUPS = 10
+_SAMPLED_ROWS = 8000  # the training shares come from a sample, so more new rows are no surer
 
 
-def count_bins(encoding: Encoding, batches: Iterable[pa.RecordBatch]) -> Array:
-    counts = np.zeros((len(encoding.edges), N_BINS), np.int64)
-    for batch in batches:
-        counts += [np.bincount(bins, minlength=N_BINS) for bins in encoding.bin(batch)]
-    return counts
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """What scoring saw. Those of a table's parts add up to the table's."""
+
+    n_rows: int = 0
+    n_alerts: int = 0
+    by_bin: Array | int = 0  # (features, bins): rows
+
+    @classmethod
+    def of(cls, bins: Array, is_alert: Array) -> "Seen":
+        by_bin = np.array([np.bincount(feature, minlength=N_BINS) for feature in bins])
+        return cls(len(is_alert), int(is_alert.sum()), by_bin)
+
+    def __add__(self, other: "Seen") -> "Seen":
+        return Seen(
+            self.n_rows + other.n_rows, self.n_alerts + other.n_alerts, self.by_bin + other.by_bin
+        )
 
 
-def measure(model: Model, counts: Array, n_rows: int, n_alerts: int) -> list[dict[str, Any]]:
+def measure(model: Model, seen: Seen) -> list[dict[str, Any]]:
     """One entry for each column and one for the alert rate, the largest drift first."""
-    entries = [_alert_rate(model, n_rows, n_alerts)] if model.held_out.has_both_classes else []
-    n_counted = counts[0].sum()
-    for column, span in model.encoding.spans if n_counted else []:
-        found, pairs = [], (model.frequencies[span], counts[span] / n_counted)
+    if not seen.n_rows:
+        return []
+    entries = []
+    if model.held_out.has_both_classes:
+        entries.append(_alert_rate(model, seen.n_rows, seen.n_alerts))
+    shares, n_counted = np.asarray(seen.by_bin) / seen.n_rows, min(seen.n_rows, _SAMPLED_ROWS)
+    for column, span in model.encoding.spans:
+        found, pairs = [], (model.frequencies[span], shares[span])
         if column.kind == "text":
             pairs = _by_level(pairs[0]), _by_level(pairs[1])
         for before, now in zip(*pairs, strict=True):

@@ -72,21 +72,35 @@ def choose_features(
     return chosen
 
 
+def unusable(description: str) -> pa.DataType:
+    """Stands for a type that can be no feature, and that messages need only name."""
+    return pa.struct({description: pa.null()})
+
+
+def is_spark_vector(stored: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(stored) and stored.names == SPARK_VECTOR_FIELDS)
+
+
+def is_time(stored: pa.DataType) -> bool:
+    return bool(pa.types.is_date(stored) or pa.types.is_timestamp(stored))
+
+
 def kind_of(name: str, stored: pa.DataType) -> Kind:
     types = pa.types
     if _is_number(stored) or types.is_null(stored):
         return "number"
     if stored in (pa.string(), pa.large_string()) or types.is_dictionary(stored):
         return "text"
-    if types.is_date(stored) or types.is_timestamp(stored):
+    if is_time(stored):
         return "time"
-    if types.is_struct(stored) and stored.names == SPARK_VECTOR_FIELDS:
+    if is_spark_vector(stored):
         return "vector"
     is_list = types.is_list(stored) or types.is_large_list(stored)
     if (is_list or types.is_fixed_size_list(stored)) and _is_number(stored.value_type):
         return "vector"
+    is_stand_in = types.is_struct(stored) and [field.type for field in stored] == [pa.null()]
     raise InputError(
-        f"Column {name!r} has type {stored}, which cannot be a feature; "
+        f"Column {name!r} has type {stored[0].name if is_stand_in else stored}, which cannot be a feature; "
         "exclude it, or convert it to numbers, text, Booleans or dates."
     )
 

@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from oss_spark.errors import InputError, listing
 from oss_spark.options import Label
@@ -111,6 +115,27 @@ def _rarer(values: list[Label], counts: Mapping[Any, int], weights: Mapping[Any,
     # Weights that only favour a rare class labelled 1 must not make 0 the class of interest.
     is_favoured = by_rows == values[1] == 1
     return by_weight if weight_share < row_share and not is_favoured else by_rows
+
+
+def read_labels(values: pa.Array) -> pa.Array:
+    """A label column in a plain type, with NaN as null."""
+    if pa.types.is_nested(values.type) or "binary" in str(values.type):
+        raise InputError("The label holds lists or bytes; convert it to numbers, text or Booleans.")
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if pa.types.is_decimal(values.type):
+        return values.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_floating(values.type):
+        return pc.if_else(pc.is_nan(values), None, values)
+    return values.cast(pa.string()) if "string" in str(values.type) else values
+
+
+def is_among(labels: pa.Array, values: Sequence[Label]) -> pa.Array:
+    """False for a null."""
+    if labels.null_count == len(labels):  # it may have no type
+        return pa.repeat(False, len(labels))
+    matches = (pc.equal(labels, pa.scalar(value, labels.type)) for value in values)
+    return reduce(pc.or_, matches, pa.repeat(False, len(labels))).fill_null(False)
 
 
 def describe_counts(counts: Mapping[Any, int], limit: int = 12) -> str:

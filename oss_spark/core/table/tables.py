@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -10,8 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import SPARK_VECTOR_FIELDS, Column, choose_features, require_kinds
+from oss_spark.core.table.columns import (
+    SPARK_VECTOR_FIELDS,
+    Column,
+    choose_features,
+    require_kinds,
+    unusable,
+)
 from oss_spark.errors import InputError, require_columns
 
 UNNAMED = "features"  # an array is one vector column, named as on Spark
@@ -24,7 +28,6 @@ class Table:
     columns: dict[str, Any]
     n_rows: int
     has_names: bool = True
-    is_used: Array | None = None  # by row; None for all
 
     @classmethod
     def of(cls, data: Any) -> "Table":
@@ -52,8 +55,17 @@ class Table:
     def select(self, names: Sequence[str]) -> "Table":
         return replace(self, columns={name: _readable(name, self.columns[name]) for name in names})
 
-    def time_columns(self) -> list[str]:
-        return [name for name, values in self.columns.items() if _holds_times(values)]
+    def converted(self) -> "Table":
+        """All columns. One that Arrow cannot hold is refused only if it is to be a feature."""
+        columns = {}
+        for name, values in self.columns.items():
+            try:
+                columns[name] = _readable(name, values)
+            except InputError:
+                columns[name] = pa.nulls(
+                    self.n_rows, unusable("object, with values of mixed types")
+                )
+        return replace(self, columns=columns)
 
     def matching(self, columns: Sequence[Column]) -> "Table":
         """The model's columns: by name, or by position where one side has no names."""
@@ -84,16 +96,7 @@ class Table:
 
     def batch(self, span: slice) -> pa.RecordBatch:
         arrays = [_to_arrow(values[span]) for values in self.columns.values()]
-        batch = pa.RecordBatch.from_arrays(arrays, names=list(self.columns))
-        return batch if self.is_used is None else batch.filter(self.is_used[span])
-
-    def take(self, rows: Array) -> pa.RecordBatch:
-        """These of all the rows, whether used or not."""
-        parts = (_rows_of(values, rows) for values in self.columns.values())
-        return pa.RecordBatch.from_arrays(list(map(_to_arrow, parts)), names=list(self.columns))
-
-    def column(self, name: str) -> pa.Array:
-        return _to_arrow(self.columns[name])
+        return pa.RecordBatch.from_arrays(arrays, names=list(self.columns))
 
 
 def has_named_columns(data: Any) -> bool:
@@ -104,25 +107,8 @@ def has_named_columns(data: Any) -> bool:
     )
 
 
-def _holds_times(values: Any) -> bool:
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return bool(pa.types.is_date(values.type) or pa.types.is_timestamp(values.type))
-    if values.dtype != object:
-        return bool(values.dtype.kind == "M")
-    first = values.iloc[:100].dropna()  # pandas keeps dates with no time of day as objects
-    return len(first) > 0 and all(isinstance(value, date) for value in first)
-
-
 def _is_matrix(values: Any) -> bool:
     return bool(getattr(values, "ndim", 1) == 2)
-
-
-def _rows_of(values: Any, rows: Array) -> Any:
-    if isinstance(values, pa.IntegerArray | pa.FloatingPointArray) and not values.null_count:
-        values = values.to_numpy()
-    if isinstance(values, np.ndarray) and values.flags.c_contiguous:
-        return values.take(rows, axis=0)  # far quicker than an index, but it would copy any other
-    return values.take(rows) if isinstance(values, pa.Array | pa.ChunkedArray) else values[rows]
 
 
 def _readable(name: str, values: Any) -> Any:
@@ -154,12 +140,20 @@ def _to_arrow(values: Any) -> pa.Array:
     if not hasattr(values, "tocsr"):
         return pa.FixedSizeListArray.from_arrays(pa.array(values.ravel()), values.shape[1])
     values.sum_duplicates()  # on our own copy of some rows; it sorts them too
-    n_rows, width = values.shape
     starts = values.indptr.astype(np.int32)
-    fields = [
-        np.zeros(n_rows, np.int8),
-        np.full(n_rows, width, np.int32),
+    return sparse_vectors(
+        values.shape[1],
         pa.ListArray.from_arrays(starts, values.indices.astype(np.int32, copy=False)),
         pa.ListArray.from_arrays(starts, values.data),
+    )
+
+
+def sparse_vectors(width: int, indices: pa.Array, values: pa.Array) -> pa.Array:
+    """Laid out as Spark's are."""
+    fields = [
+        np.zeros(len(indices), np.int8),
+        np.full(len(indices), width, np.int32),
+        indices,
+        values,
     ]
     return pa.StructArray.from_arrays(fields, SPARK_VECTOR_FIELDS)

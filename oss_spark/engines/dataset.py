@@ -1,0 +1,122 @@
+"""The interface between the jobs and what runs them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+from oss_spark.engines.file_format import FileFormat
+
+T = TypeVar("T")
+Batch: TypeAlias = pa.RecordBatch
+Batches = Iterator[Batch]
+# From a batch to one array, of Arrow or NumPy, for each new column.
+Compute = Callable[[Batch], Sequence[Any]]
+
+
+class Total(Protocol):
+    """A sum that tasks add to as a side effect. Its value is complete once the action is."""
+
+    @property
+    def value(self) -> Any: ...
+
+    def add(self, term: Any) -> None: ...
+
+
+class Dataset(ABC):
+    """A table that is read, lazily, as Arrow batches. Nothing may rely on their order or sizes."""
+
+    engine: str  # its name, for the summary
+    names: list[str]
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema: ...
+
+    @property
+    @abstractmethod
+    def parallelism(self) -> int:
+        """The fewest tasks that are worth splitting a small job into."""
+
+    # These describe a new dataset, and read nothing.
+
+    @abstractmethod
+    def select(self, names: Sequence[str], new_names: Sequence[str] | None = None) -> Self: ...
+
+    @abstractmethod
+    def where(self, name: str) -> Self:
+        """The rows in which this Boolean column is true."""
+
+    @abstractmethod
+    def repeat(self, name: str) -> Self:
+        """Each row as many times as this column says."""
+
+    @abstractmethod
+    def with_constant(self, name: str, value: bool | str) -> Self: ...
+
+    @abstractmethod
+    def union(self, other: Self) -> Self:
+        """The rows of both, in this one's columns. Those that ``other`` lacks are null."""
+
+    @abstractmethod
+    def generate(self, n_batches: int, make: Callable[[int], Batch], names: Sequence[str]) -> Self:
+        """New rows, with this one's types in the columns ``names``."""
+
+    @abstractmethod
+    def map_batches(self, compute: Compute, inputs: Sequence[str], outputs: pa.Schema) -> Self:
+        """With the columns ``outputs`` added or replaced. ``compute`` sees only ``inputs``."""
+
+    # These run tasks.
+
+    @abstractmethod
+    def fold(
+        self,
+        function: Callable[[Batches], T],
+        merge: Callable[[T, T], T],
+        is_small: bool = False,
+        n_rows: int = 0,
+    ) -> T:
+        """``function`` of each task's batches, merged in any order.
+
+        That results are small, and how many rows there are, help an engine to plan the merge.
+        """
+
+    @abstractmethod
+    def shuffle_to_tasks(
+        self,
+        route: Callable[[Batches], Iterable[tuple[int, Any]]],
+        n_tasks: int,
+        run: Callable[[int, list[Any]], T],
+    ) -> list[T]:
+        """``route`` addresses items to tasks. Returns, in task order, what each made of its own."""
+
+    @abstractmethod
+    def map_groups(
+        self,
+        group_of: Callable[[Batch], Any],
+        inputs: Sequence[str],
+        n_groups: int,
+        compute: Compute,
+        outputs: pa.Schema,
+    ) -> AbstractContextManager[Self]:
+        """With the columns ``outputs`` added, by a ``compute`` that sees a group's rows at once.
+
+        ``group_of`` numbers rows from ``inputs``. The result is cached for the block.
+        """
+
+    @abstractmethod
+    def cached(self) -> AbstractContextManager[Self]:
+        """The same rows, computed once and fixed for the length of the block."""
+
+    @abstractmethod
+    def vector_width(self, name: str) -> int:
+        """The length of a column's first vector that is not null, or else 0."""
+
+    @abstractmethod
+    def total(self, zero: Any) -> Total: ...
+
+    @abstractmethod
+    def write(self, folder: str, form: FileFormat) -> None:
+        """Make the folder, which is given as a URI, and write the rows to part files in it."""

@@ -1,0 +1,1 @@
+"""The engine for one machine: threads over Arrow batches, with no JVM."""

@@ -1,0 +1,240 @@
+"""A Spark DataFrame as a dataset. It uses DataFrames and Arrow only, so Spark Connect works too."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial, reduce
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from pyspark.accumulators import AccumulatorParam
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DataType, StructField, StructType
+
+from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, T, Total
+from oss_spark.engines.file_format import FileFormat
+from oss_spark.engines.spark import shipping
+from oss_spark.engines.spark.handover import arrow_type, as_udf, bundle, spark_type
+from oss_spark.engines.spark.readiness import require_ready_executors
+from oss_spark.engines.spark.writing import write_parts
+from oss_spark.errors import raised_remotely
+
+_HUGE = 10**8  # from this many rows, results are merged by _MERGE_WIDTH tasks before one
+_MERGE_WIDTH = 64
+_GROUP, _RESULT = "\x1fgroup", "\x1fresult"
+
+
+class SparkDataset(Dataset):
+    """Inside, columns are c0, c1 and so on, so that a name may have any characters or case."""
+
+    engine = "spark"
+    parallelism = 2  # every task has a fixed cost, so a small job is quickest in few
+
+    def __init__(self, df: DataFrame, names: Sequence[str] | None = None) -> None:
+        self.names = list(df.columns if names is None else names)
+        self._own = {name: f"c{position}" for position, name in enumerate(self.names)}
+        own = [f"c{position}" for position in range(len(self.names))]
+        self.df = df if df.columns == own else df.toDF(*own)
+
+    @cached_property
+    def types(self) -> dict[str, DataType]:
+        return {
+            name: field.dataType for name, field in zip(self.names, self.df.schema, strict=True)
+        }
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema({name: arrow_type(stored) for name, stored in self.types.items()})
+
+    def __getitem__(self, name: str) -> Column:
+        return F.col(self._own[name])
+
+    def named(self) -> DataFrame:
+        return self.df.toDF(*self.names)
+
+    def with_expressions(
+        self, added: Mapping[str, Column], kept: Iterable[str] | None = None
+    ) -> "SparkDataset":
+        """The columns ``kept``, by default all, followed or replaced by ``added``."""
+        chosen = list(dict.fromkeys([*(self.names if kept is None else kept), *added]))
+        new = {f"n{i}": added[name] for i, name in enumerate(chosen) if name in added}
+        # As text, a column costs one call to the JVM; as a Column, a dozen.
+        picks = (
+            f"{f'n{i}' if name in added else self._own[name]} as c{i}"
+            for i, name in enumerate(chosen)
+        )
+        return SparkDataset(
+            (self.df.withColumns(new) if new else self.df).selectExpr(*picks), chosen
+        )
+
+    def select(
+        self, names: Sequence[str], new_names: Sequence[str] | None = None
+    ) -> "SparkDataset":
+        picks = (f"{self._own[name]} as c{i}" for i, name in enumerate(names))
+        return SparkDataset(self.df.selectExpr(*picks), new_names or names)
+
+    def where(self, name: str) -> "SparkDataset":
+        return SparkDataset(self.df.where(self[name]), self.names)
+
+    def repeat(self, name: str) -> "SparkDataset":
+        copies = F.explode(F.array_repeat(self[name], self[name].cast("int")))
+        return self.with_expressions({name: copies})
+
+    def with_constant(self, name: str, value: bool | str) -> "SparkDataset":
+        return self.with_expressions({name: F.lit(value)})
+
+    def union(self, other: "SparkDataset") -> "SparkDataset":
+        absent = {
+            name: F.lit(None).cast(self.types[name])
+            for name in self.names
+            if name not in other.types
+        }
+        return SparkDataset(
+            self.df.union(other.with_expressions(absent, self.names).df), self.names
+        )
+
+    def generate(
+        self, n_batches: int, make: Callable[[int], Batch], names: Sequence[str]
+    ) -> "SparkDataset":
+        numbers = SparkDataset(self.df.sparkSession.range(n_batches))
+        schema = numbered(self.types[name] for name in names)
+        return SparkDataset(numbers.map(partial(shipping.make_batches, make), schema), names)
+
+    def map_batches(
+        self, compute: Compute, inputs: Sequence[str], outputs: pa.Schema
+    ) -> "SparkDataset":
+        """The other columns never leave the JVM."""
+        require_ready_executors(self.df.sparkSession)
+        udf, bundles = as_udf(compute, inputs, self.types, outputs)
+        arrays = {f"\x1fbundle {own[0]}": own for own in bundles if len(own) > 1}
+        bundled = self.with_expressions({
+            name: F.expr(self._as_one(own)) for name, own in arrays.items()
+        })  # fmt: skip
+        result = udf(
+            [bundled[f"\x1fbundle {own[0]}" if len(own) > 1 else own[0]] for own in bundles]
+        )
+        if len(outputs) == 1:
+            return bundled.with_expressions({outputs.names[0]: result}, self.names)
+        whole = bundled.with_expressions({_RESULT: result}, self.names)
+        fields = {name: whole[_RESULT][f"c{place}"] for place, name in enumerate(outputs.names)}
+        return whole.with_expressions(fields, self.names)
+
+    def fold(
+        self,
+        function: Callable[[Batches], T],
+        merge: Callable[[T, T], T],
+        is_small: bool = False,
+        n_rows: int = 0,
+    ) -> T:
+        results = self.map(partial(shipping.summarise_partition, function), shipping.PACKED)
+        # Large results are merged on the cluster, so that the driver gets just one.
+        for width in [] if is_small else [_MERGE_WIDTH, 1] if n_rows > _HUGE else [1]:
+            merging = partial(shipping.merge_partition, merge)
+            results = SparkDataset(results.repartition(width)).map(merging, shipping.PACKED)
+        return reduce(merge, _collect(results) or [function(iter([]))])
+
+    def shuffle_to_tasks(
+        self,
+        route: Callable[[Batches], Iterable[tuple[int, Any]]],
+        n_tasks: int,
+        run: Callable[[int, list[Any]], T],
+    ) -> list[T]:
+        routed = SparkDataset(self.map(partial(shipping.route_partition, route), shipping.PACKED))
+        tasks = routed._partitioned_by("id", n_tasks)
+        return _collect(tasks.map(partial(shipping.run_partition, run), shipping.PACKED))
+
+    @contextmanager
+    def map_groups(
+        self,
+        group_of: Callable[[Batch], Any],
+        inputs: Sequence[str],
+        n_groups: int,
+        compute: Compute,
+        outputs: pa.Schema,
+    ) -> Iterator["SparkDataset"]:
+        grouped = self.map_batches(
+            lambda batch: [pa.array(group_of(batch), pa.int32())],
+            inputs,
+            pa.schema({_GROUP: pa.int32()}),
+        )._partitioned_by(_GROUP, n_groups)
+        schema = numbered([*self.types.values(), *map(spark_type, outputs.types)])
+        df = grouped.map(partial(shipping.compute_group, compute, outputs), schema)
+        with SparkDataset(df, [*self.names, *outputs.names]).cached() as result:
+            yield result
+
+    @contextmanager
+    def cached(self) -> Iterator["SparkDataset"]:
+        # The extra column makes a plan of our own, so that we never free the user's cache.
+        ours = self.df.withColumn("cached", F.lit(uuid4().int % 2**31)).persist()
+        try:
+            with plain_errors():
+                yield SparkDataset(ours.drop("cached"), self.names)
+        finally:
+            ours.unpersist()
+
+    def vector_width(self, name: str) -> int:
+        first = self.df.select(self[name]).dropna().first()
+        return len(first[0]) if first else 0
+
+    def total(self, zero: Any) -> Total:
+        """Spark Connect has none; only the commands ask for one."""
+        return self.df.sparkSession.sparkContext.accumulator(zero, _Sum(zero))
+
+    def write(self, folder: str, form: FileFormat) -> None:
+        write_parts(self.df, self.names, folder, form)
+
+    def map(self, function: Callable[[Batches], Iterable[Batch]], schema: Any) -> DataFrame:
+        """``function`` gets each partition's batches, with the columns under their own names."""
+        require_ready_executors(self.df.sparkSession)
+        names, bundles = self.names, bundle(self.names, self.types)
+
+        def run(batches: Any) -> Any:
+            return function(shipping.unbundle(bundles, names, batch.columns) for batch in batches)
+
+        return self.df.selectExpr(*map(self._as_one, bundles)).mapInArrow(run, schema)
+
+    def _as_one(self, names: list[str]) -> str:
+        listed = ", ".join(self._own[name] for name in names)
+        return f"array({listed}) as {self._own[names[0]]}" if len(names) > 1 else listed
+
+    def _partitioned_by(self, name: str, n_partitions: int) -> "SparkDataset":
+        """One partition for each id. Plain hashing would leave some empty and double up others."""
+        if hasattr(DataFrame, "repartitionById"):  # Spark 4.1 and later
+            return SparkDataset(self.df.repartitionById(n_partitions, self[name]), self.names)
+        numbers = self.df.sparkSession.range(40 * n_partitions)
+        landing = F.pmod(F.hash("id"), F.lit(n_partitions))
+        found: dict[int, int] = dict(numbers.groupBy(landing).min("id").collect())
+        stand_ins = F.array(*(F.lit(found[i]).cast("long") for i in range(n_partitions)))
+        return SparkDataset(self.df.repartition(n_partitions, stand_ins[self[name]]), self.names)
+
+
+class _Sum(AccumulatorParam[Any]):
+    def __init__(self, start: Any) -> None:
+        self._start = start
+
+    def zero(self, _: Any) -> Any:
+        return self._start
+
+    def addInPlace(self, first: Any, second: Any) -> Any:
+        return first + second
+
+
+def numbered(types: Iterable[DataType]) -> StructType:
+    return StructType([StructField(f"c{place}", stored) for place, stored in enumerate(types)])
+
+
+def _collect(packed: DataFrame) -> list[Any]:
+    with plain_errors():
+        return [pickle.loads(row.item) for row in sorted(packed.collect(), key=lambda row: row.id)]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if ours := raised_remotely(error):
+            raise ours from None
+        raise

@@ -1,0 +1,1 @@
+"""Finding files, reading them as datasets, and publishing outputs whole or not at all."""

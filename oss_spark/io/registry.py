@@ -1,0 +1,82 @@
+"""Models as unchanging versions, and which of them is current.
+
+    versions/<id>/            a model folder, never changed
+    current/<as of>_<n>_<id>  an empty file for each promotion; the last by name is current
+    withdrawn/...             promotions that were rolled back
+
+A promotion creates one file and a rollback renames one, so both are atomic. Since the date sorts
+first, a backfill cannot replace a newer model, however runs overlap.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.model_file import model_id, read_folder, write_folder
+from oss_spark.errors import InputError
+from oss_spark.io.paths import is_hidden, locate
+from oss_spark.io.publishing import staging
+
+_STAMP = "%Y%m%dT%H%M%S"
+
+
+def open_model(text: str, goal: str | None = None) -> Model:
+    """A model folder, or the current model of a registry."""
+    path = locate(text)
+    registry = Registry(path)
+    model = registry.current() if (path / "current").is_dir() else read_folder(path)
+    if model is None:
+        raise InputError(f"The registry {path} has no current model; promote one first.")
+    return model.with_goal(goal) if goal else model
+
+
+@dataclass(frozen=True)
+class Registry:
+    root: Path
+
+    def current(self) -> Model | None:
+        id_ = self.current_id()
+        return read_folder(self.root / "versions" / id_) if id_ else None
+
+    def current_id(self) -> str | None:
+        return next((name.split("_")[-1] for name in reversed(self._records("current"))), None)
+
+    def has_newer_than(self, as_of: datetime) -> bool:
+        return any(name.split("_")[0] > f"{as_of:{_STAMP}}" for name in self._records("current"))
+
+    def has_withdrawn(self, id_: str) -> bool:
+        return any(name.endswith(id_) for name in self._records("withdrawn"))
+
+    def keep(self, model: Model) -> str:
+        id_ = model_id(model)
+        version = self.root / "versions" / id_
+        (self.root / "current").mkdir(parents=True, exist_ok=True)
+        if not version.exists():
+            with staging(version) as staged:
+                write_folder(model, staged)
+                try:
+                    staged.rename(version)
+                except OSError:
+                    if not version.exists():  # or else an overlapping run kept the same model
+                        raise
+        return id_
+
+    def promote(self, id_: str, as_of: datetime) -> None:
+        serial = len(self._records("current")) + len(self._records("withdrawn"))
+        (self.root / "current" / f"{as_of:{_STAMP}}_{serial:06}_{id_}").open("wb").close()
+
+    def roll_back(self) -> None:
+        records = self._records("current")
+        if len(records) < 2:
+            raise InputError(
+                f"The registry {self.root} has no earlier model; promote a new one instead."
+            )
+        (self.root / "withdrawn").mkdir(exist_ok=True)
+        (self.root / "current" / records[-1]).rename(self.root / "withdrawn" / records[-1])
+
+    def _records(self, kind: str) -> list[str]:
+        folder = self.root / kind
+        return (
+            sorted(p.name for p in folder.iterdir() if not is_hidden(p)) if folder.is_dir() else []
+        )

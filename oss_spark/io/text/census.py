@@ -1,0 +1,141 @@
+"""One pass over a table's text: which readings fit each column, and any faults."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from oss_spark.engines.dataset import Batches
+from oss_spark.io.text.layout import Layout, tidy
+from oss_spark.io.text.readings import NUMBERS, READINGS, present, read_plainly
+
+FILE, MALFORMED = "\x1ffile", "\x1fmalformed"
+MANY_VALUES = 13  # a column with fewer may well be a category whose levels look like numbers
+_MOST_SPELLINGS = 2000
+_SPELLED_ROWS = 200
+_CODE = r"^(0\d+|\d{19,})$"  # as a number, it would lose digits
+
+
+@dataclass
+class ColumnCensus:
+    n_values: int = 0
+    fits: Counter[str] = field(default_factory=Counter)
+    misfits: dict[str, tuple[str, str]] = field(default_factory=dict)  # by reading: a file, a value
+    spellings: Counter[str] = field(default_factory=Counter)  # all of the label's; some of others'
+    n_codes: int = 0
+
+    @classmethod
+    def of(
+        cls, values: pa.Array, files: pa.Array, missing: list[str], limit: int
+    ) -> "ColumnCensus":
+        """``values`` are text, or what `read_plainly` made of it."""
+        plain = values if values.type != pa.string() else None
+        if plain is None and limit == MANY_VALUES:
+            plain = read_plainly(values, missing)
+        if plain is not None:
+            return cls._of_plain(plain, files[0].as_py())
+        texts, counts = pc.value_counts(values).flatten()
+        tidied = present(texts, missing)
+        texts, tidied, counts = (a.filter(tidied.is_valid()) for a in (texts, tidied, counts))
+        counts = np.asarray(counts)
+        is_code = np.asarray(pc.match_substring_regex(tidied, _CODE))
+        census = cls(int(counts.sum()), n_codes=int(counts[is_code].sum()))
+        for text, count in zip(tidied[:limit].to_pylist(), counts.tolist(), strict=False):
+            census.spellings[text] += count
+        for reading, convert in READINGS.items():
+            fits = np.asarray(convert(tidied).is_valid())
+            census.fits[reading] = int(counts[fits].sum())
+            if not fits.all():
+                row = pc.index(values, texts[fits.argmin()]).as_py()
+                census.misfits[reading] = files[row].as_py(), tidied[fits.argmin()].as_py()
+        return census
+
+    @classmethod
+    def _of_plain(cls, typed: pa.Array, file: str) -> "ColumnCensus":
+        fitting = {pa.int64(): NUMBERS, pa.float64(): ("point",)}.get(typed.type, ("date",))
+        n_values = len(typed) - typed.null_count
+        some = typed[:_SPELLED_ROWS] if typed[0].is_valid else typed.drop_null()[:_SPELLED_ROWS]
+        spellings = some.unique().drop_null()[:MANY_VALUES].cast(pa.string()).to_pylist()
+        misfits = {reading: (file, spellings[0]) for reading in READINGS if reading not in fitting}
+        return cls(n_values, Counter(dict.fromkeys(fitting, n_values)), misfits, Counter(spellings))
+
+    def merge(self, other: "ColumnCensus") -> "ColumnCensus":
+        spellings = (
+            self.spellings + other.spellings
+            if len(self.spellings) < _MOST_SPELLINGS
+            else self.spellings
+        )
+        return ColumnCensus(
+            self.n_values + other.n_values, self.fits + other.fits, other.misfits | self.misfits,
+            spellings, self.n_codes + other.n_codes,
+        )  # fmt: skip
+
+
+@dataclass
+class Census:
+    columns: dict[str, ColumnCensus]
+    files: set[str] = field(default_factory=set)
+    headed: set[str] = field(default_factory=set)  # files that hold the header
+    malformed: set[str] = field(default_factory=set)
+    doubtful: set[str] = field(
+        default_factory=set
+    )  # files that may hold bad bytes or an open quote
+
+    def merge(self, other: "Census") -> "Census":
+        return Census(
+            {name: own.merge(other.columns[name]) for name, own in self.columns.items()},
+            self.files | other.files, self.headed | other.headed, self.malformed | other.malformed,
+            self.doubtful | other.doubtful,
+        )  # fmt: skip
+
+
+def take_census(
+    names: list[str], label: str | None, layout: Layout | None, missing: list[str], batches: Batches
+) -> Census:
+    """Given a ``layout``, the batches are Spark's raw records, and its faults are looked for."""
+    total = Census({name: ColumnCensus() for name in names})
+    for whole in batches:
+        batch, is_header = data_rows(whole, layout)
+        files, columns, doubtful = batch.column(FILE), {}, set()
+        for name in names:
+            values, limit = batch.column(name), _MOST_SPELLINGS if name == label else MANY_VALUES
+            column = columns[name] = ColumnCensus.of(values, files, missing, limit)
+            if layout and column.fits["point"] < column.n_values:
+                doubtful |= _distinct(files, pc.match_substring(values, "\ufffd"))
+        if layout:  # a quote left open in the last column swallows rows, and Spark does not mind
+            doubtful |= _distinct(files, pc.match_substring(batch.column(names[-1]), "\n"))
+        malformed = _distinct(files, batch.column(MALFORMED)) if layout else set()
+        seen = _distinct(files, files.is_valid()), _distinct(whole.column(FILE), is_header)
+        total = total.merge(Census(columns, *seen, malformed, doubtful))
+    return total
+
+
+def data_rows(batch: pa.RecordBatch, layout: Layout | None) -> tuple[pa.RecordBatch, Any]:
+    """The batch without empty rows, titles and headers; and which of its rows were headers."""
+    is_header, is_data = np.zeros(batch.num_rows, bool), np.ones(batch.num_rows, bool)
+    if layout is None:
+        return batch, is_header
+    width = len(layout.names)
+    skipped = [
+        (fields + [""] * width)[:width] for fields in [[], *layout.titles, layout.header or []]
+    ]
+    rows = np.arange(batch.num_rows)
+    for place in range(width):  # narrows down, within a few columns, to the rows worth comparing
+        fields = pc.utf8_trim(batch.column(place).take(rows).fill_null(""), ' \t\r\n\u00a0\ufeff"')
+        rows = rows[
+            np.asarray(pc.is_in(fields, pa.array([own[place].strip('"') for own in skipped])))
+        ]
+        if not len(rows):
+            return batch, is_header
+    for row in rows:
+        fields = [tidy(column[row].as_py()).strip('"') for column in batch.columns[:width]]
+        matches = [fields == [text.strip('"') for text in own] for own in skipped]
+        is_header[row], is_data[row] = matches[-1] and any(fields), not any(matches)
+    return batch.filter(is_data), is_header
+
+
+def _distinct(files: pa.Array, chosen: Any) -> set[str]:
+    return set(files.filter(chosen).unique().to_pylist())

@@ -1,0 +1,112 @@
+"""Read delimited text or JSON Lines on Spark: once for the census, then by the chosen types."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from oss_spark.engines.dataset import Batches
+from oss_spark.engines.spark import session
+from oss_spark.engines.spark.dataset import SparkDataset, numbered
+from oss_spark.engines.spark.handover import spark_type
+from oss_spark.errors import InputError
+from oss_spark.io.options import ReadOptions
+from oss_spark.io.paths import for_spark, locate
+from oss_spark.io.text.census import FILE, MALFORMED, Census, data_rows, take_census
+from oss_spark.io.text.conversion import Conversion, Needs, missing_words
+from oss_spark.io.text.layout import Layout, find_line
+
+
+def read_delimited(
+    paths: list[Path], layout: Layout, given: dict[str, str], options: ReadOptions, needs: Needs
+) -> SparkDataset:
+    rows = _as_strings(paths, layout, given)
+    layout.columns_among(rows.names, (), needs.names)  # a wrong name must not cost a pass
+    count = partial(take_census, layout.names, needs.label, layout, missing_words(options))
+    census = rows.fold(count, Census.merge)
+    for file in sorted(census.malformed | census.doubtful):
+        layout.audit(_path(file))
+    if census.malformed and not layout.has_line_breaks:  # the audit passed, so quotes hold them
+        return read_delimited(paths, replace(layout, has_line_breaks=True), given, options, needs)
+    if census.malformed:
+        raise layout.unsplittable(_path(min(census.malformed)))
+    if layout.header and (others := census.files - census.headed):
+        raise layout.other_header(_path(min(others)))
+    conversion = Conversion.choose(
+        census, needs, options, lambda file, *found: layout.find_value(_path(file), *found)
+    )
+    names = layout.columns_among(rows.names, conversion.empty, needs.names)
+    return _converted(rows, conversion.sources(names, needs), layout, conversion)
+
+
+def read_json(rows: SparkDataset, options: ReadOptions, needs: Needs) -> SparkDataset:
+    """JSON has no dates, and Spark turns a column of numbers into text for one stray word."""
+    with_file = rows.with_expressions({FILE: F.input_file_name()})
+    if MALFORMED in rows.names:  # Spark refuses to read this column alone, hence the cache
+        with with_file.cached() as fixed:
+            faults = fixed.select([MALFORMED, FILE]).df.where("c0 is not null")
+            text, file = faults.head(1)[0]
+        raise InputError(
+            f"The record at {find_line(_path(file), text)} is not valid JSON; mend it."
+        )
+    texts = [name for name in rows.names if rows.types[name] == StringType() and needs.uses(name)]
+    if not texts:
+        return rows
+    conversion = Conversion.learn(
+        with_file, texts, options, needs, lambda file, *parts: find_line(_path(file), *parts)
+    )
+    sources = conversion.sources(rows.names, replace(needs, keeps=needs.keeps and "all"))
+    return _converted(rows, sources, None, conversion)
+
+
+def _as_strings(paths: list[Path], layout: Layout, given: dict[str, str]) -> SparkDataset:
+    """Every record, then its partition columns, whether it is malformed, and its file."""
+    own = [f"_text{place}" for place in range(len(layout.names))]
+    settings = {key: value for key, value in given.items() if key != "delimiter"} | {
+        "sep": layout.delimiter,
+        "quote": layout.quote,
+        "escape": layout.escape,
+        "encoding": layout.encoding,
+        "header": "false",
+        "mode": "PERMISSIVE",
+        "columnNameOfCorruptRecord": "_malformed",
+        "ignoreLeadingWhiteSpace": str(layout.is_padded),
+        "ignoreTrailingWhiteSpace": str(layout.is_padded),
+        "maxColumns": str(2 * len(own) + 1000),
+        # Spark cannot share such a file among tasks, so this is used only where it must be.
+        "multiLine": str(layout.has_line_breaks or bool(re.search("16|32", layout.encoding))),
+    }
+    schema = StructType([StructField(name, StringType()) for name in [*own, "_malformed"]])
+    df = (
+        session.spark()
+        .read.options(**settings)
+        .csv([for_spark(p, reading=True) for p in paths], schema)
+    )
+    partitions = df.columns[len(schema) :]
+    added = df["_malformed"].isNotNull(), F.input_file_name()
+    return SparkDataset(
+        df.select(*own, *partitions, *added), [*layout.names, *partitions, MALFORMED, FILE]
+    )
+
+
+def _converted(
+    rows: SparkDataset, sources: dict[str, str], layout: Layout | None, conversion: Conversion
+) -> SparkDataset:
+    def convert(batches: Batches) -> Batches:
+        for batch in batches:
+            typed = conversion.apply(sources, data_rows(batch, layout)[0])
+            yield typed.rename_columns([f"c{place}" for place in range(len(sources))])
+
+    types = (
+        spark_type(stored) if (stored := conversion.type_of(name)) else rows.types[own]
+        for name, own in sources.items()
+    )
+    return SparkDataset(rows.map(convert, numbered(types)), list(sources))
+
+
+def _path(uri: str) -> Path:
+    return locate(unquote(uri))

@@ -1,0 +1,131 @@
+"""How training and resampling both begin: count the classes, then profile the columns."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.features.input_schema import (
+    InputSchema,
+    Profile,
+    needed_columns,
+    read_flags,
+    read_weights,
+    time_candidates,
+    with_weight,
+)
+from oss_spark.core.jit import Array
+from oss_spark.core.table.columns import Column, describe
+from oss_spark.core.table.labels import MAX_CLASSES, Classes, read_labels, unlabelled_note
+from oss_spark.engines.dataset import Batches, Dataset
+from oss_spark.errors import InputChanged, listing, require_columns
+from oss_spark.options import TableOptions
+
+log = logging.getLogger(__name__)
+
+# Given the classes and each label's total weight, it may refuse them before any more work.
+Approve = Callable[[Classes, Counter[Any]], None] | None
+
+
+@dataclass
+class LabelCounts:
+    """By value of the label; None stands for no label."""
+
+    rows: Counter[Any] = field(default_factory=Counter)
+    weights: Counter[Any] = field(default_factory=Counter)
+    validation_rows: Counter[Any] = field(default_factory=Counter)
+
+    def merge(self, other: "LabelCounts") -> "LabelCounts":
+        for name, counts in vars(self).items():
+            if len(counts) <= MAX_CLASSES + 1:  # any more are refused
+                counts.update(getattr(other, name))
+        return self
+
+
+def count_labels(rows: Dataset, label: str, roles: dict[str, str]) -> LabelCounts:
+    require_columns([label], rows.names, "the label")
+    roles = {role: roles[role] for role in roles.keys() & {"weight_col", "validation_col"}}
+    needed = rows.select(list(dict.fromkeys([label, *roles.values()])))
+    return needed.fold(partial(_count, label, roles), LabelCounts.merge, is_small=True)
+
+
+def find_classes(
+    rows: Dataset, label: str, options: TableOptions, approve: Approve = None
+) -> tuple[InputSchema, Classes]:
+    """Which columns play which part, and which labels form which class."""
+    require_columns([label], rows.names, "the label")
+    features, roles = needed_columns(rows.names, options, label)
+    columns = _describe(rows, features)
+    log.info("Counting the classes")
+    counts = count_labels(rows, label, roles)
+    classes = Classes.choose(counts.rows, options.positive, counts.weights)
+    classes.require_known(counts.validation_rows, "the validation rows")
+    if approve:
+        approve(classes, counts.weights)
+    times = time_candidates(options, rows.schema)
+    return InputSchema(columns, label, classes.minority, roles, times, options.seed), classes
+
+
+def profile_columns(
+    rows: Dataset, inputs: InputSchema, classes: Classes, options: TableOptions
+) -> tuple[InputSchema, Profile]:
+    """One pass, and another if there are row ids to leave out."""
+
+    def run(inputs: InputSchema) -> Profile:
+        return rows.select(inputs.needed).fold(inputs.profile, Profile.merge, n_rows=n_rows)
+
+    log.info("Profiling the columns")
+    n_rows = classes.n_majority + classes.n_minority
+    profile = run(inputs)
+    if profile.checksum[:2].tolist() != [n_rows, classes.n_minority]:
+        raise InputChanged
+    if options.features is None:
+        inputs, ids = inputs.without_ids(profile.collector.sample(), n_rows)
+        if ids:
+            profile = run(inputs)
+            profile.notes = [f"Left out as row ids: {listing(ids)}. Exclude them to save a pass."]
+    profile.notes += unlabelled_note(classes.n_unlabelled)
+    return inputs, profile
+
+
+def _describe(rows: Dataset, features: list[str]) -> list[Column]:
+    schema = rows.schema
+    empty = pa.record_batch([pa.nulls(0, schema.field(name).type) for name in features], features)
+    return [
+        Column(column.name, "vector", rows.vector_width(column.name))
+        if column.kind == "vector"
+        else column
+        for column in describe(empty)
+    ]
+
+
+def _count(label: str, roles: dict[str, str], batches: Batches) -> LabelCounts:
+    total = LabelCounts()
+    for batch in batches:
+        labels = read_labels(batch.column(label))
+        total.rows[None] += labels.null_count
+        if labels.null_count == len(labels):
+            continue
+        batch = with_weight(batch.filter(labels.is_valid()) if labels.null_count else batch, roles)
+        found = LabelCounts()
+        if name := roles.get("validation_col"):
+            is_validation = read_flags(batch.column(name), name)
+            found.validation_rows = _by_value(batch.column(label).filter(is_validation))
+            batch = batch.filter(~is_validation)
+        found.rows = found.weights = _by_value(batch.column(label))
+        if name := roles.get("weight_col"):
+            found.weights = _by_value(batch.column(label), read_weights(batch.column(name), name))
+        total.merge(found)
+    return total
+
+
+def _by_value(labels: pa.Array, weights: Array | None = None) -> Counter[Any]:
+    encoded = read_labels(labels).dictionary_encode()
+    values = encoded.dictionary[: MAX_CLASSES + 1].to_pylist()
+    amounts = np.bincount(np.asarray(encoded.indices), weights).tolist()
+    return Counter(dict(zip(values, amounts, strict=False)))

@@ -1,0 +1,86 @@
+"""Score rows, explain their scores, and measure their drift from the training rows."""
+
+from collections.abc import Iterable
+from functools import partial
+from operator import add
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from oss_spark.core.scoring.drift import Seen, measure
+from oss_spark.core.scoring.explanation import Explainer
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.columns import require_kinds
+from oss_spark.engines.dataset import Batch, Batches, Dataset, Total
+from oss_spark.errors import InputError
+
+D = TypeVar("D", bound=Dataset)
+
+# The names of the new columns, which no user's column has.
+SCORE, PREDICTION, REASONS = "\x1fscore", "\x1fprediction", "\x1freasons"
+_REASONS_TYPE = pa.list_(pa.struct({"column": pa.string(), "contribution": pa.float64()}))
+
+
+def score(rows: D, model: Model) -> D:
+    """With the probability of the positive class as ``SCORE``."""
+    outputs = pa.schema({SCORE: pa.float64()})
+    return rows.map_batches(lambda batch: [model.score(batch)], _features(rows, model), outputs)
+
+
+def predict(rows: Dataset, model: Model) -> tuple[Dataset, Total]:
+    """With ``SCORE`` and ``PREDICTION``. As they are computed, the total gathers what was `Seen`."""
+    outcomes, seen = _outcomes(model), rows.total(Seen())
+
+    def compute(batch: Batch) -> list[Any]:
+        scores, own = _score_and_count(model, batch)
+        seen.add(own)
+        return [scores, outcomes.take((scores >= model.threshold).view("uint8"))]
+
+    outputs = pa.schema({SCORE: pa.float64(), PREDICTION: outcomes.type})
+    return rows.map_batches(compute, _features(rows, model), outputs), seen
+
+
+def explain(rows: D, model: Model, k: int) -> D:
+    """With each row's ``k`` strongest ``REASONS``."""
+    explainer, outputs = Explainer.of(model), pa.schema({REASONS: _REASONS_TYPE})
+    return rows.map_batches(
+        lambda batch: [explainer.reasons(batch, k)], _features(rows, model), outputs
+    )
+
+
+def drift(rows: Dataset, model: Model) -> list[dict[str, Any]]:
+    """For each column, and for the alert rate: how far it is from training, the farthest first."""
+    return measure(model, rows.select(_features(rows, model)).fold(partial(_count, model), add))
+
+
+def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> None:
+    taken = {name.lower() for name in names}  # Spark and most formats ignore case
+    for name in outputs:
+        if name.lower() in taken:
+            raise InputError(
+                f"The input already has a column {name!r}; {remedy} to name the output."
+            )
+        taken.add(name.lower())
+
+
+def _features(rows: Dataset, model: Model) -> list[str]:
+    require_kinds(model.encoding.columns, rows.schema)
+    return [column.name for column in model.encoding.columns]
+
+
+def _outcomes(model: Model) -> pa.Array:
+    """What to predict for a negative and a positive row, in the label's own type."""
+    outcomes, stored = pa.array(model.classes.outcomes), model.training["label_type"]
+    return (
+        outcomes.cast(stored) if stored.startswith("int") and outcomes.type == "int64" else outcomes
+    )
+
+
+def _score_and_count(model: Model, batch: Batch) -> tuple[Any, Seen]:
+    bins = model.encoding.bin(batch)
+    scores = model.calibration(model.trees.margins(bins))
+    return scores, Seen.of(bins, scores >= model.threshold)
+
+
+def _count(model: Model, batches: Batches) -> Seen:
+    return sum((_score_and_count(model, batch)[1] for batch in batches), Seen())

@@ -1,0 +1,97 @@
+"""Train a model: count, profile, map and reduce. Tasks need nothing from each other."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.labels import read_labels
+from oss_spark.core.table.tables import Table
+from oss_spark.core.training.binner import Binner, Receipt
+from oss_spark.core.training.driver import Training, require_sense
+from oss_spark.core.training.plan import Plan
+from oss_spark.core.training.rows import Rows
+from oss_spark.core.training.task import TaskConfig, TaskResult, run_task
+from oss_spark.engines.dataset import Batches, Dataset
+from oss_spark.engines.local.dataset import LocalDataset
+from oss_spark.errors import InputChanged
+from oss_spark.options import TrainOptions
+from oss_spark.workflows.profiling import Approve, find_classes, profile_columns
+
+log = logging.getLogger(__name__)
+
+_BLOCK_BYTES = 2**23  # of bins gathered before they are routed: few, large blocks shuffle fastest
+
+# A task's share of a block of rows, with the receipt for the whole block.
+Parcel = tuple[Rows, Receipt]
+
+
+def train(rows: Dataset, label: str, options: TrainOptions, approve: Approve = None) -> Model:
+    """Most tables read again faster than a cache fills, so only one that changes is cached."""
+    try:
+        return _train(rows, label, options, approve)
+    except InputChanged:
+        log.info("The input changes from one read to the next; caching it")
+    with rows.cached() as fixed:
+        return _train(fixed, label, options, approve)
+
+
+def prepare(rows: Dataset, label: str, options: TrainOptions, approve: Approve = None) -> Training:
+    """All that comes before the map."""
+    require_sense(options)
+    inputs, classes = find_classes(rows, label, options, approve)
+    inputs, profile = profile_columns(rows, inputs, classes, options)
+    return Training.prepare(inputs, classes, profile, options)
+
+
+def warm_training() -> None:
+    """Compile or load the kernels ahead of need, by using them on a tiny table."""
+    numbers = np.arange(3000)
+    table = Table.of({"x": numbers / 7, "text": (numbers % 200).astype(str), "y": numbers % 5 == 0})
+    options = TrainOptions(n_partitions=1, n_rounds=1, selection="oss", block_rows=50)
+    train(LocalDataset.of(table, n_jobs=1), "y", options).probability(table)
+
+
+def _train(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -> Model:
+    training = prepare(rows, label, options, approve)
+    binner, plan = training.binner, training.config.plan
+    log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)
+    outcomes = rows.select(binner.inputs.needed).shuffle_to_tasks(
+        partial(_route, binner, plan), plan.n_partitions, partial(_run, training.config)
+    )
+    if not outcomes:
+        raise InputChanged
+    results, receipts = zip(*outcomes, strict=True)
+    label_type = read_labels(pa.nulls(0, rows.schema.field(label).type)).type
+    return training.reduce(results, receipts[0], {"label": label, "label_type": str(label_type)})
+
+
+def _route(binner: Binner, plan: Plan, batches: Batches) -> Iterator[tuple[int, Parcel]]:
+    for block in _blocks(binner, batches):
+        parts, receipts = zip(*block, strict=True)
+        rows = Rows.stack(parts).distinct()  # so that a much repeated row makes no straggler
+        receipt = reduce(add, receipts)
+        for task in range(plan.n_partitions):
+            yield task, (plan.route(rows, task), receipt)
+
+
+def _blocks(binner: Binner, batches: Batches) -> Iterator[list[Parcel]]:
+    block: list[Parcel] = []
+    for batch in batches:
+        rows, receipt = binner.rows(binner.inputs.labelled(batch))
+        block.append((rows.distinct(), receipt))
+        if sum(part.bins.nbytes + part.keys.nbytes for part, _ in block) >= _BLOCK_BYTES:
+            yield block
+            block = []
+    if block:
+        yield block
+
+
+def _run(config: TaskConfig, task: int, parcels: list[Parcel]) -> tuple[TaskResult, Receipt]:
+    receipt = reduce(add, (receipt for _, receipt in parcels))
+    # Popped, so that the task's own copy of the rows is soon the only one.
+    return run_task(config, task, (parcels.pop()[0] for _ in range(len(parcels)))), receipt
