@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import speed_laptop
 import speed_local
 import speed_spark
 from tables import print_table
@@ -37,6 +38,7 @@ PARTS = {
     "compilation": (speed_local.compilation, "flights-cancelled"),
     "spark": (speed_spark.spark, "creditcard flights-cancelled 2700000x30 13400000x30"),
     "samplers": (speed_spark.samplers, "130000x30"),
+    "laptop": (speed_laptop.laptop, "creditcard.parquet creditcard.csv ieee-fraud.csv"),
     "commands": (speed_spark.commands, "creditcard"),
 }
 

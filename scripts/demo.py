@@ -46,7 +46,9 @@ def main() -> None:
     test = table[table["scheduled"] >= "2013-10-01"]  # the last quarter of the year
     table.drop(test.index).to_parquet("demo/train.parquet", index=False, row_group_size=50_000)
     test.to_parquet("demo/test.parquet", index=False)
-    oss_spark("train demo/train.parquet --label cancelled --model demo/model --overwrite")
+    oss_spark(
+        "train demo/train.parquet --label cancelled --model demo/model --overwrite --master local[*]"
+    )
     oss_spark("evaluate demo/test.parquet --model demo/model --report demo/report.html --overwrite")
 
 

@@ -132,7 +132,8 @@ def commands(data: Path, names: list[str]) -> Rows:
                 )
 
             def ours(command: str, *arguments: str, train: str = train) -> Any:
-                return run("-m", "oss_spark", command, train, "--overwrite", *arguments)
+                on_spark = "--master", "local[*]"
+                return run("-m", "oss_spark", command, train, "--overwrite", *on_spark, *arguments)
 
             model, output = ("--model", f"{folder}/m"), ("--output", f"{folder}/out")
             ways = {

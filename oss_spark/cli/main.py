@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import signal
 import sys
 import traceback
@@ -48,6 +49,8 @@ def _run(command: str, options: Common, reason: str | None = None) -> dict[str, 
     # Imported late, so that help and mistakes are answered at once.
     from oss_spark.cli import progress
 
+    _keep_pandas_unloaded()
+
     formats = getattr(options, "format", None), getattr(options, "output_format", None)
     request = Request(
         master=options.master,
@@ -63,6 +66,14 @@ def _run(command: str, options: Common, reason: str | None = None) -> dict[str, 
             return result | _engine(result) if isinstance(options, Reading) else result
     except NeedsSpark as need:
         return _run(command, options, str(need))
+
+
+def _keep_pandas_unloaded() -> None:
+    """Arrow would import it, for a third of a second, only to see that our arrays are not its."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        import_module("pyarrow").array([0])  # it looks once, and again only if asked for pandas
+        del sys.modules["pandas"]
 
 
 def _engine(result: dict[str, Any]) -> dict[str, Any]:
@@ -84,4 +95,6 @@ def run(*leading: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs every broken connection there
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main([*leading, *sys.argv[1:]]))
+    status = main([*leading, *sys.argv[1:]])
+    sys.stdout.flush()
+    os._exit(status)  # all is cleaned up; Python would wait for tasks that Ctrl-C left running

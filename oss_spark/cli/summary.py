@@ -99,13 +99,15 @@ def _quality(result: Result) -> Iterator[Line]:
     if "validation" in result:
         yield "Validation", result["validation"]
     for key, name in FIGURES.items():
-        if figures.get(key) is not None:
+        if figures.get(key) is not None and "intervals" in figures:
             text = with_interval(figures, key)
             if key == "average_precision":
                 text += f"; guessing gives {figures['average_precision_of_guessing']:.2g}"
             if (rival := result.get("score_col", {})).get(key) is not None:
                 text += f"; {rival['name']}: {rounded(rival, key)}"
             yield name, text
+    if result.get("verdict") and result.get("average_precision") is not None:
+        yield "Average precision", f"{result['average_precision']:.3f}"
     if "alert_rate" in figures:
         share = with_interval(figures, "alert_rate", as_percent=True)
         yield "Alerts", f"{figures['alerts']:,} of these rows, or {share}"

@@ -63,7 +63,7 @@ def as_udf(
 
     def run(given: Sequence[pa.Array]) -> pa.RecordBatch:
         columns = [
-            array.cast(pa.int64()).cast(pa.timestamp("s")) if moment else array
+            array.cast(pa.int64(), safe=False).cast(pa.timestamp("us", "UTC")) if moment else array
             for array, moment in zip(given, is_moment, strict=False)
         ]
         return pa.record_batch(list(compute(unbundle(bundles, names, columns))), schema=fields)
@@ -84,7 +84,7 @@ def as_udf(
         for column, own, moment in zip(columns, bundles, is_moment, strict=True):
             if isinstance(types[own[0]], VectorUDT) and not arrow_udf:
                 column = vector_to_array(column)
-            inputs.append(F.unix_seconds(column) if moment else column)
+            inputs.append(F.unix_micros(column) if moment else column)
             # An array that is named twice is still sent once, but Spark then builds it in the
             # scan's own generated code, and does not queue the columns that it was made from.
             again += [column] if len(own) > 1 else []

@@ -50,7 +50,7 @@ class Layout:
         dialect = delimiter, given.get("quote", quote), given.get("escape", escape)
         if any(len(character) != 1 for character in dialect):
             raise InputError("The read options sep, quote and escape must each be one character.")
-        found = islice(_records(io.StringIO(head, newline=""), *dialect), 2000)
+        found = islice(_records(io.StringIO(head, newline=""), *dialect), _n_records(head))
         records = [fields for _, fields in found if any(fields)]
         if not records:
             raise InputError(f"{path} has no rows; give a table.")
@@ -208,9 +208,14 @@ def _undecodable(path: Path, encoding: str) -> InputError:
     )
 
 
+def _n_records(head: str) -> int:
+    """How many are looked at: fewer where they are long."""
+    return min(max(head.count("\n") // 16, 200), 1000)
+
+
 def _sniff(head: str) -> tuple[str, str, str]:
     """The delimiter, quote and escape under which the most records have one width."""
-    lines = re.split("\r\n|\r|\n", head)[:500]
+    lines = re.split("\r\n|\r|\n", head)[: _n_records(head)]
     text = "\n".join(lines)
 
     def has_quoted_field(quote: str) -> bool:
@@ -227,10 +232,10 @@ def _sniff(head: str) -> tuple[str, str, str]:
 
     def fit(dialect: tuple[str, str, str]) -> tuple[int, int]:
         """How many records have the usual width, and how many are read before a stray quote."""
-        widths, n_strict = Counter[int](), 0
-        widths.update(len(fields) for _, fields in _records(io.StringIO(text), *dialect) if fields)
+        widths = Counter(len(fields) for fields in _reader(io.StringIO(text), *dialect) if fields)
+        n_strict = 0
         with suppress(csv.Error):
-            for _ in _records(io.StringIO(text), *dialect, is_strict=True):
+            for _ in _reader(io.StringIO(text), *dialect, is_strict=True):
                 n_strict += 1
         usual = max(widths, key=lambda width: (widths[width], width), default=1)
         return (widths[usual], n_strict) if usual > 1 else (0, dialect[0] == ",")
@@ -238,14 +243,22 @@ def _sniff(head: str) -> tuple[str, str, str]:
     return max(product(_DELIMITERS, [quote], escapes), key=fit)
 
 
+def _reader(file: IO[str], delimiter: str, quote: str, escape: str, is_strict: bool = False) -> Any:
+    return csv.reader(
+        file,
+        delimiter=delimiter,
+        quotechar=quote,
+        escapechar=None if escape == quote else escape,
+        skipinitialspace=True,
+        strict=is_strict,
+    )
+
+
 def _records(
     file: IO[str], delimiter: str, quote: str, escape: str, is_strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line on which it starts."""
-    reader = csv.reader(
-        file, delimiter=delimiter, quotechar=quote, escapechar=None if escape == quote else escape,
-        skipinitialspace=True, strict=is_strict,
-    )  # fmt: skip
+    reader = _reader(file, delimiter, quote, escape, is_strict)
     line = 1
     try:
         for fields in reader:
