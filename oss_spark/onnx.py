@@ -11,13 +11,13 @@ import numpy as np
 from oss_spark import __version__
 from oss_spark.core.features.binning import N_BINS
 from oss_spark.core.features.encoding import (
-    NULL_LEVEL,
-    POOLED_LEVEL,
+    NULL_CATEGORY,
+    POOLED_CATEGORY,
     Encoding,
-    level_bins,
-    places_of_levels,
+    category_bins,
+    places_of_categories,
 )
-from oss_spark.core.features.levels import Level
+from oss_spark.core.features.levels import Category
 from oss_spark.core.scoring.calibration import MAX_LOG_ODDS
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import Column
@@ -32,7 +32,7 @@ except ImportError:
     ) from None
 
 NULL_TEXT = "<null>"  # ONNX has no null: numbers and times use NaN, and text uses this
-_ML, _MICROSOFT = "ai.onnx.ml", "com.microsoft"  # only hashed levels need the second
+_ML, _MICROSOFT = "ai.onnx.ml", "com.microsoft"  # only hashed categories need the second
 _CALENDAR = np.arange(146_097).astype("datetime64[D]")  # it repeats every 400 years
 
 
@@ -128,22 +128,22 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
     return node("Concat", *parts, axis=1)
 
 
-def _bin_text(node: _Graph, column: Column, levels: list[Level], hash_bits: int) -> str:
+def _bin_text(node: _Graph, column: Column, categories: list[Category], hash_bits: int) -> str:
     def look_up(keys: str, places: dict[Any, int], key_type: str) -> str:
         table: dict[str, Any] = {
             f"keys_{key_type}": list(places),
             "values_int64s": list(places.values()),
         }
-        return node("LabelEncoder", keys, domain=_ML, default_int64=POOLED_LEVEL, **table)
+        return node("LabelEncoder", keys, domain=_ML, default_int64=POOLED_CATEGORY, **table)
 
-    by_name, by_hash = places_of_levels(levels)
-    found = look_up(column.name, by_name | {NULL_TEXT: NULL_LEVEL}, "strings")
+    by_name, by_hash = places_of_categories(categories)
+    found = look_up(column.name, by_name | {NULL_TEXT: NULL_CATEGORY}, "strings")
     if by_hash:
         whole = node("MurmurHash3", column.name, domain=_MICROSOFT, seed=0, positive=1)
         short = node("Mod", node("Cast", whole, to=TensorProto.INT64), 1 << hash_bits)
-        is_unnamed = node("Equal", found, POOLED_LEVEL)
+        is_unnamed = node("Equal", found, POOLED_CATEGORY)
         found = node("Where", is_unnamed, look_up(short, by_hash, "int64s"), found)
-    return node("Gather", level_bins(len(levels)).astype(np.int32), found)
+    return node("Gather", category_bins(len(categories)).astype(np.int32), found)
 
 
 def _time_parts(node: _Graph, seconds: str) -> str:
@@ -165,12 +165,12 @@ def _time_parts(node: _Graph, seconds: str) -> str:
 def _margins(node: _Graph, bins: str, trees: Ensemble) -> str:
     trees = trees if len(trees) else Ensemble.blank(1, 1)
     numbers = np.arange(len(trees), dtype=np.int32)
-    leaves = node("Identity", numbers * trees.votes.shape[1])
-    for level in range(trees.features.shape[1]):
+    leaves = node("Identity", numbers * trees.leaf_values.shape[1])
+    for depth in range(trees.depth):
         places = node(
-            "Add", node("Gather", bins, trees.features[:, level], axis=1), numbers * N_BINS
+            "Add", node("Gather", bins, trees.features[:, depth], axis=1), numbers * N_BINS
         )
-        bits = node("Gather", trees.sides[:, level].ravel() << level, places)
+        bits = node("Gather", trees.sides[:, depth].ravel() << depth, places)
         leaves = node("Add", leaves, node("Cast", bits, to=TensorProto.INT32))
-    votes = node("Gather", trees.votes.ravel().astype(np.float64), leaves)
-    return node("ReduceSum", votes, [1], keepdims=0)
+    values = node("Gather", trees.leaf_values.ravel().astype(np.float64), leaves)
+    return node("ReduceSum", values, [1], keepdims=0)

@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def distances(table, scale=False):
-    """Squared: Euclidean over numbers, plus 1 for each level that differs."""
+    """Squared: Euclidean over numbers, plus 1 for each category that differs."""
     total = np.zeros((len(table), len(table)))
     for _, column in pd.DataFrame(table).items():
         if column.dtype == object:
@@ -46,8 +46,8 @@ def leaves(features, sides, bins):
     return np.array(
         [
             sum(
-                int(side[row[f]]) << level
-                for level, (f, side) in enumerate(zip(features, sides, strict=True))
+                int(side[row[f]]) << depth
+                for depth, (f, side) in enumerate(zip(features, sides, strict=True))
             )
             for row in bins
         ]
@@ -55,21 +55,22 @@ def leaves(features, sides, bins):
 
 
 def margins(trees, bins):
-    votes = [
-        trees.votes[t][leaves(trees.features[t], trees.sides[t], bins)] for t in range(len(trees))
+    values = [
+        trees.leaf_values[t][leaves(trees.features[t], trees.sides[t], bins)]
+        for t in range(len(trees))
     ]
-    return np.sum(votes, axis=0, dtype=float)
+    return np.sum(values, axis=0, dtype=float)
 
 
-def tree_score(leaf_of, gradients, curvatures, smoothing):
+def tree_score(leaf_of, gradients, hessians, l2):
     return sum(
-        gradients[leaf_of == leaf].sum() ** 2 / (curvatures[leaf_of == leaf].sum() + smoothing)
+        gradients[leaf_of == leaf].sum() ** 2 / (hessians[leaf_of == leaf].sum() + l2)
         for leaf in np.unique(leaf_of)
     )
 
 
-def best_level(bins, leaf_of, gradients, curvatures, smoothing, is_category):
-    """The best score that one more question gives, trying every cut or subset."""
+def best_split_score(bins, leaf_of, gradients, hessians, l2, is_category):
+    """The best score that one more split gives, trying every cut or subset."""
     best = 0
     for column, category in zip(bins.T, is_category, strict=True):
         values = np.unique(column)
@@ -84,37 +85,36 @@ def best_level(bins, leaf_of, gradients, curvatures, smoothing, is_category):
                 for cut in values
                 for missing in (False, True)
             ]
-        best = max(
-            best, *(tree_score(2 * leaf_of + s, gradients, curvatures, smoothing) for s in splits)
-        )
+        best = max(best, *(tree_score(2 * leaf_of + s, gradients, hessians, l2) for s in splits))
     return best
 
 
-def adaboost_votes(trees, bins, y, weights, algorithm, rate, smoothing, toward_parent):
-    """The vote that each tree's leaves should get, as log-odds, given the trees' questions."""
+def leaf_values(trees, bins, y, weights, algorithm, rate, l2, toward_parent):
+    """The value that each tree's leaves should get, as log-odds, given the trees' splits."""
     signs, balance = 2.0 * y - 1, np.log(weights[y == 0].sum() / weights[y == 1].sum())
-    log_odds, votes = np.full(len(y), -balance), []
+    log_odds, values = np.full(len(y), -balance), []
     for features, sides in zip(trees.features, trees.sides, strict=True):
         leaf_of = leaves(features, sides, bins)
         if algorithm == "logistic":
             wrong = 1 / (1 + np.exp(signs * log_odds))
-            w, curvature = weights * wrong, weights * wrong * (1 - wrong)
+            w, hessian = weights * wrong, weights * wrong * (1 - wrong)
         else:
-            w = curvature = weights * np.exp(-signs * log_odds / 2)
+            w = hessian = weights * np.exp(-signs * log_odds / 2)
         plus, minus, h = (
-            np.bincount(leaf_of, a, trees.votes.shape[1]) for a in (w * y, w * (1 - y), curvature)
+            np.bincount(leaf_of, a, trees.leaf_values.shape[1])
+            for a in (w * y, w * (1 - y), hessian)
         )
         if algorithm == "discrete":
             error = np.minimum(plus, minus).sum() / w.sum()
-            vote = np.where(plus > minus, 1, -1) * rate * np.log((1 - error) / error)
+            value = np.where(plus > minus, 1, -1) * rate * np.log((1 - error) / error)
         else:
             step, all_leaves = np.zeros(len(h)), np.arange(len(h))
-            for level in range(1, len(features) + 1):
-                same_node = all_leaves[:, None] % 2**level == all_leaves % 2**level
-                step = (same_node @ (plus - minus) + smoothing * step * toward_parent) / (
-                    same_node @ h + smoothing
+            for depth in range(1, len(features) + 1):
+                same_node = all_leaves[:, None] % 2**depth == all_leaves % 2**depth
+                step = (same_node @ (plus - minus) + l2 * step * toward_parent) / (
+                    same_node @ h + l2
                 )
-            vote = rate * np.clip(step, -3, 3) * (2 if algorithm == "gentle" else 1)
-        log_odds += vote[leaf_of]
-        votes.append(vote)
-    return np.array(votes)
+            value = rate * np.clip(step, -3, 3) * (2 if algorithm == "gentle" else 1)
+        log_odds += value[leaf_of]
+        values.append(value)
+    return np.array(values)

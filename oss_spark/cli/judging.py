@@ -15,13 +15,13 @@ from oss_spark.ml.frames import Frame
 
 
 def label_of(model: Model | None, named: str | None = None) -> str:
-    if label := named or (model and model.training["label"]):
+    if label := named or (model and model.label):
         return str(label)
     raise InputError("There is no model that knows the label's name; pass --label.")
 
 
 def weights(frame: Frame, model: Model | None, named: str | None = None) -> Column:
-    saved = model.training["weight_col"] if model else None
+    saved = model.weight_col if model else None
     name = named or (saved if saved in frame.names else None)
     return numbers_in(frame, name, "the weights") if name else F.lit(1)
 

@@ -17,6 +17,8 @@ from numba.core import event
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
+from oss_spark.core import tuning
+
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -55,12 +57,12 @@ def frozen(values: Array, dtype: type) -> Array:
 
 
 def _imported_code(module: dict[str, Any]) -> int:
-    """A checksum of the files whose compiled functions a module imports, at any remove."""
+    """A checksum of tuning.py, and of the files whose compiled functions a module imports."""
     names = {value.__module__ for value in module.values() if is_jitted(value)}
-    checksum = 0
+    checksum = crc32(getsource(tuning).encode())
     for name in sorted(names - {module["__name__"]}):
         other = sys.modules[name]
-        checksum = crc32(getsource(other).encode(), checksum ^ _imported_code(vars(other)))
+        checksum = crc32(f"{getsource(other)}{_imported_code(vars(other))}".encode(), checksum)
     return checksum
 
 

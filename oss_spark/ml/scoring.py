@@ -27,7 +27,7 @@ def prediction(model: Model, probability: Column) -> Column:
     """In the label's own values and type."""
     negative, positive = model.classes.outcomes
     chosen = F.when(probability >= model.threshold, positive).otherwise(negative)
-    stored = None if model.classes.is_grouped else _SPARK_TYPES.get(model.training["label_type"])
+    stored = None if model.classes.is_grouped else _SPARK_TYPES.get(model.label_type)
     return chosen.cast(stored) if stored else chosen
 
 

@@ -50,6 +50,4 @@ def _train(frame: Frame, label: str, options: TrainOptions, approve: Approve) ->
     if not results:
         raise InputChanged
     _, members, receipts = zip(*results, strict=True)
-    return training.reduce(
-        members, receipts[0], {"label": label, "label_type": label_type(frame, label)}
-    )
+    return training.reduce(members, receipts[0], label, label_type(frame, label))

@@ -1,6 +1,10 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+import oss_spark
 
 FORKED = """
 import multiprocessing, numpy as np
@@ -39,3 +43,15 @@ def test_a_kernel_is_compiled_again_only_when_code_that_it_imports_changes(tmp_p
         result = run(tmp_path, "import b; print(b.outer())")
         seen.append((int(result.stdout), "Compiling" in result.stderr))
     assert seen == [(1, True), (1, False), (2, True)]
+
+
+def test_a_kernel_is_compiled_again_when_a_tuned_number_changes(tmp_path):
+    package = tmp_path / "oss_spark"
+    shutil.copytree(Path(oss_spark.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
+    (tmp_path / "a.py").write_text(
+        "from oss_spark.core import jit, tuning\n@jit.kernel\ndef read():\n    return tuning.MAX_TASKS\n"
+    )
+    before = run(tmp_path, "import a; print(a.read())").stdout
+    with (package / "core/tuning.py").open("a") as file:
+        file.write("MAX_TASKS += 1\n")
+    assert int(run(tmp_path, "import a; print(a.read())").stdout) == int(before) + 1

@@ -19,17 +19,21 @@ def test_contributions_add_up_to_the_log_odds(fitted, table):
 
 def test_credits_equal_shapley_values_by_definition(fitted):
     model, leaf = fitted.model_, 0b101101
-    features, sides, votes = model.trees.features[0], model.trees.sides[0], model.trees.votes[0]
+    features, sides, values = (
+        model.trees.features[0],
+        model.trees.sides[0],
+        model.trees.leaf_values[0],
+    )
     rights, depth = (model.frequencies[features] * sides).sum(axis=1), len(features)
-    bits = np.arange(len(votes))[:, None] >> np.arange(depth) & 1
+    bits = np.arange(len(values))[:, None] >> np.arange(depth) & 1
 
-    def expected_vote(known):
+    def expected_value(known):
         right = np.where(np.isin(np.arange(depth), known), bits[leaf], rights)
-        return np.where(bits, right, 1 - right).prod(axis=1) @ votes
+        return np.where(bits, right, 1 - right).prod(axis=1) @ values
 
     orders, credits = list(permutations(range(depth))), np.zeros(depth)
     for order in orders:
-        for n_known, level in enumerate(order):
-            credits[level] += expected_vote(order[: n_known + 1]) - expected_vote(order[:n_known])
+        for n_known, split in enumerate(order):
+            credits[split] += expected_value(order[: n_known + 1]) - expected_value(order[:n_known])
     expected = credits / len(orders) * model.calibration.slope
     assert Explainer.of(model).credits[0, leaf] == pytest.approx(expected, abs=1e-6)

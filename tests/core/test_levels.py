@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.utils import murmurhash3_32
 
-from oss_spark.core.features import levels
+from oss_spark.core import tuning
 from oss_spark.core.features.levels import LevelCounts
 from oss_spark.core.features.short_hashes import hash_text, hash_texts
 
@@ -28,22 +28,26 @@ def chosen(texts, n_parts):
     return total.choose()
 
 
-@pytest.mark.parametrize("n_levels", [30, 254, 255, 3000])
-def test_only_common_levels_of_a_narrow_column_keep_their_names(n_levels):
-    rng = np.random.default_rng(n_levels)
-    texts = rng.permutation(np.arange(n_levels).repeat(rng.integers(1, 40, n_levels))).astype(str)
+@pytest.mark.parametrize("n_categories", [30, 254, 255, 3000])
+def test_only_common_categories_of_a_narrow_column_keep_their_names(n_categories):
+    rng = np.random.default_rng(n_categories)
+    texts = rng.permutation(
+        np.arange(n_categories).repeat(rng.integers(1, 40, n_categories))
+    ).astype(str)
     found, bits = chosen(texts, 1)
     expected = {
-        text if n_levels <= 254 and n_rows >= 20 else murmurhash3_32(text, positive=True) % 2**bits
+        text
+        if n_categories <= 254 and n_rows >= 20
+        else murmurhash3_32(text, positive=True) % 2**bits
         for text, n_rows in Counter(texts.tolist()).items()
         if n_rows >= 10
     }
     assert set(found) == expected
-    assert bits == np.ceil(np.log2(n_levels)) + 7
+    assert bits == np.ceil(np.log2(n_categories)) + 7
     assert chosen(texts[::-1], 70) == (found, bits)
 
 
-def test_a_common_level_is_found_among_more_than_can_be_counted(monkeypatch):
-    monkeypatch.setattr(levels, "BUCKET_BITS", 10)
+def test_a_common_category_is_found_among_more_than_can_be_counted(monkeypatch):
+    monkeypatch.setattr(tuning, "CATEGORY_BUCKET_BITS", 10)
     texts = np.random.default_rng(0).permutation([*map(str, range(5000)), *["busy"] * 60])
     assert chosen(texts, 1) == chosen(texts, 37) == ([hash_text("busy") % 1024], 10)

@@ -6,17 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import reference
-from oss_spark.core.features.binning import SearchTable, transposed
-from oss_spark.core.features.edges import find_edges
+from oss_spark.core.features.binning import SearchTable, find_edges, transposed
 from oss_spark.core.jit import frozen
 from oss_spark.core.table.hashing import find_distinct
 from oss_spark.core.training.boosting import Booster
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import settle
-from oss_spark.core.training.signals import bin_shares
+from oss_spark.core.trees.coarse_bins import BinLayout, TrainingData, bin_shares
 from oss_spark.core.trees.ensemble import Ensemble
-from oss_spark.core.trees.growing import grow_tree
-from oss_spark.core.trees.views import Layout
+from oss_spark.core.trees.growing import Candidates, grow_tree
+from oss_spark.core.trees.sampling import RowSample
 from oss_spark.options import TrainOptions
 
 
@@ -32,7 +31,7 @@ def random_trees(rng, n_trees, depth, n_features):
     trees.sides[::3] = few_runs[::3]
     trees.sides[..., 0] = rng.integers(2, size=(n_trees, depth))
     trees.sides[1:3, 0] = np.arange(n_trees)[1:3, None] % 2  # all right, and all left
-    trees.votes[:] = rng.normal(size=trees.votes.shape)
+    trees.leaf_values[:] = rng.normal(size=trees.leaf_values.shape)
     return trees
 
 
@@ -50,40 +49,39 @@ def test_scores_equal_a_walk_down_each_tree(n_rows, depth):
 
 def test_the_merge_is_one_sum_of_all_trees():
     rng = np.random.default_rng(0)
-    members = [random_trees(rng, n_trees, 3, 4) for n_trees in (1, 5, 2)]
+    by_task = [random_trees(rng, n_trees, 3, 4) for n_trees in (1, 5, 2)]
     bins = rng.integers(256, size=(50, 4), dtype=np.uint8)
-    expected = sum(reference.margins(member, bins) for member in members) / 3
-    assert Ensemble.join(members, 1 / 3).margins(transposed(bins)) == pytest.approx(
+    expected = sum(reference.margins(trees, bins) for trees in by_task) / 3
+    assert Ensemble.join(by_task, 1 / 3).margins(transposed(bins)) == pytest.approx(
         expected, abs=1e-5
     )
 
 
 def layout_of(bins, is_category):
     classes = np.arange(len(bins)) % 2 == 0
-    return Layout.of(bin_shares(transposed(bins), classes, np.ones(len(bins))), is_category)
+    return BinLayout.of(bin_shares(transposed(bins), classes, np.ones(len(bins))), is_category)
 
 
 @pytest.mark.parametrize("n_features", [1, 2, 3, 4, 5, 9])
 @pytest.mark.parametrize("has_categories", [False, True])
-def test_each_level_asks_the_best_question(n_features, has_categories):
+def test_each_depth_takes_the_best_split(n_features, has_categories):
     rng, is_category = np.random.default_rng(n_features), np.full(n_features, has_categories)
-    # A category's levels are ordered once for a tree, which is exact only at its root.
+    # Categories are ordered once for a tree, which is exact only at its root.
     depth = 1 if has_categories else 5
     bins = (rng.random((300, n_features)) * rng.integers(2, 8, n_features)).astype(np.uint8)
-    gradients, curvatures = np.float32([rng.normal(size=300), rng.random(300) + 0.5])
+    gradients, hessians = np.float32([rng.normal(size=300), rng.random(300) + 0.5])
     tree, rows = Ensemble.blank(1, depth), np.arange(300, dtype=np.uint32)
-    features, sides = tree.features[0], tree.sides[0]
-    grow_tree(
-        layout_of(bins, is_category), transposed(bins), np.full(300, np.inf), rows, gradients, curvatures,
-        0.01, np.arange(n_features, dtype=np.int32), rng.random(9), np.ones(700, np.float32),
-        features, sides, np.empty(depth),
-    )  # fmt: skip
-    for level in range(depth):
+    features, sides = splits = tree.splits_of(0)
+    # Infinite counts leave no gain to chance.
+    data = TrainingData(transposed(bins), np.full(300, np.inf), layout_of(bins, is_category))
+    candidates = Candidates.all_features(rng.random(n_features))
+    grow_tree(data, RowSample(rows, gradients, hessians), candidates, 0.01, splits)
+    for n_above in range(depth):
         before, after = (
-            reference.leaves(features[:n], sides[:n], bins) for n in (level, level + 1)
+            reference.leaves(features[:n], sides[:n], bins) for n in (n_above, n_above + 1)
         )
-        best = reference.best_level(bins, before, gradients, curvatures, 0.01, is_category)
-        assert reference.tree_score(after, gradients, curvatures, 0.01) == pytest.approx(
+        best = reference.best_split_score(bins, before, gradients, hessians, 0.01, is_category)
+        assert reference.tree_score(after, gradients, hessians, 0.01) == pytest.approx(
             best, rel=1e-3
         )
 
@@ -103,19 +101,19 @@ def boosted(bins, y, weights, **changes):
 
 
 @pytest.mark.parametrize("algorithm", ["discrete", "gentle", "logistic"])
-@pytest.mark.parametrize("is_careful", [False, True])
-def test_votes_and_weights_follow_adaboost(algorithm, is_careful):
+@pytest.mark.parametrize("is_small_table", [False, True])
+def test_leaf_values_and_gradients_follow_adaboost(algorithm, is_small_table):
     rng = np.random.default_rng(1)
     y = (np.arange(400) >= 340).astype(int)
     bins = (rng.integers(1, 9, size=(400, 3)) + y[:, None]).astype(np.uint8)
     weights = rng.integers(1, 4, 400).astype(float)
     weights /= weights[y == 1].mean()
-    trees, chosen = boosted(bins, y, weights, algorithm=algorithm, is_careful=is_careful)
-    expected = reference.adaboost_votes(
-        trees, bins, y, weights, algorithm, 0.5, chosen.smoothing, is_careful
+    trees, chosen = boosted(bins, y, weights, algorithm=algorithm, is_small_table=is_small_table)
+    expected = reference.leaf_values(
+        trees, bins, y, weights, algorithm, 0.5, chosen.l2, is_small_table
     )
     assert len(trees) == 12
-    assert trees.votes == pytest.approx(expected, abs=2e-4)
+    assert trees.leaf_values == pytest.approx(expected, abs=2e-4)
 
 
 def test_discrete_boosting_stops_at_no_error_and_at_chance():
@@ -126,7 +124,7 @@ def test_discrete_boosting_stops_at_no_error_and_at_chance():
         np.column_stack([xor, y + 1]).astype(np.uint8), y, np.ones(40), algorithm="discrete"
     )
     assert (len(stumps), len(perfect)) == (0, 1)
-    assert np.isfinite(perfect.votes).all()
+    assert np.isfinite(perfect.leaf_values).all()
 
 
 @settings(max_examples=300)

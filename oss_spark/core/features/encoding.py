@@ -8,37 +8,39 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.features.binning import MISSING, N_BINS, SearchTable
-from oss_spark.core.features.edges import edges_of
-from oss_spark.core.features.levels import LEVELS_PER_FEATURE, Level, LevelCounts
+from oss_spark.core.features.binning import MISSING, N_BINS, SearchTable, edges_of
+from oss_spark.core.features.levels import CATEGORIES_PER_FEATURE, Category, LevelCounts
 from oss_spark.core.features.sample import Sample
 from oss_spark.core.features.short_hashes import hash_texts, shorten
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, entries, numbers, per_level
-from oss_spark.core.table.hashing import minority_of
+from oss_spark.core.table.hashing import rows_by_class
 
-POOLED = 1  # the bin of every rare or unseen level; the other levels follow it
-POOLED_LEVEL, NULL_LEVEL = -2, -1  # their rows of `level_bins`
+POOLED = 1  # the bin of every rare or unseen category; the other categories follow it
+POOLED_CATEGORY, NULL_CATEGORY = -2, -1  # their rows of `category_bins`
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
     columns: list[Column]
     edges: list[Array]  # by feature; empty for text
-    levels: dict[str, list[Level]]  # by text column
+    levels: dict[str, list[Category]]  # by text column
     hash_bits: dict[str, int]  # the same: the length of its short hashes
 
     @classmethod
     def learn(
         cls, columns: list[Column], sample: Sample, counted: dict[str, LevelCounts]
     ) -> "Encoding":
-        classes = [np.flatnonzero(minority_of(sample.keys) == c) for c in (False, True)]
-        edges, levels, hash_bits, columns = [], {}, {}, list(columns)
+        classes = rows_by_class(sample.keys)
+        columns = list(columns)
+        edges, categories, hash_bits = [], {}, {}
         for place, column in enumerate(columns):
             values = sample.rows.column(column.name)
             if column.kind == "text":
-                levels[column.name], hash_bits[column.name] = counted[column.name].choose()
-                columns[place] = replace(column, width=width_of_levels(len(levels[column.name])))
+                categories[column.name], hash_bits[column.name] = counted[column.name].choose()
+                columns[place] = replace(
+                    column, width=width_of_categories(len(categories[column.name]))
+                )
                 edges += [np.empty(0)] * columns[place].width
                 continue
             matrix = numbers(column, values)
@@ -46,7 +48,7 @@ class Encoding:
             majority.sort()
             minority.sort()
             edges += map(edges_of, majority, minority)
-        return cls(columns, edges, levels, hash_bits)
+        return cls(columns, edges, categories, hash_bits)
 
     @cached_property
     def spans(self) -> list[tuple[Column, slice]]:
@@ -55,14 +57,14 @@ class Encoding:
         return [(c, slice(end - c.width, end)) for c, end in zip(self.columns, ends, strict=True)]
 
     def ordered_bins(self) -> Array:
-        """(features, bins): which bins stand for a range of numbers or for one level."""
+        """(features, bins): which bins stand for a range of numbers or for one category."""
         exists = np.zeros((len(self.edges), N_BINS), bool)
         for feature, edges in enumerate(self.edges):
             exists[feature, 1 : len(edges) + 2] = True
         for column, span in self.spans:
             if column.kind == "text":
-                n_levels = len(self.levels[column.name])
-                features, places = np.divmod(np.arange(n_levels), LEVELS_PER_FEATURE)
+                n_categories = len(self.levels[column.name])
+                features, places = np.divmod(np.arange(n_categories), CATEGORIES_PER_FEATURE)
                 exists[span] = False
                 exists[span.start + features, POOLED + 1 + places] = True
         return exists
@@ -74,7 +76,8 @@ class Encoding:
     @cached_property
     def _text_binners(self) -> dict[str, Callable[[pa.Array], Array]]:
         return {
-            name: _TextBinner(levels, self.hash_bits[name]) for name, levels in self.levels.items()
+            name: _TextBinner(categories, self.hash_bits[name])
+            for name, categories in self.levels.items()
         }
 
     def bin(self, batch: pa.RecordBatch) -> Array:
@@ -90,39 +93,44 @@ class Encoding:
         return bins
 
 
-def width_of_levels(n_levels: int) -> int:
-    return max(1, -(-n_levels // LEVELS_PER_FEATURE))
+def width_of_categories(n_categories: int) -> int:
+    return max(1, -(-n_categories // CATEGORIES_PER_FEATURE))
 
 
-def level_bins(n_levels: int) -> Array:
-    """(levels, features): each level's bins, then those of a pooled level, then of null."""
-    bins = np.full((n_levels + 2, width_of_levels(n_levels)), POOLED, np.uint8)
-    features, places = np.divmod(np.arange(n_levels), LEVELS_PER_FEATURE)
-    bins[np.arange(n_levels), features], bins[-1] = POOLED + 1 + places, MISSING
+def category_bins(n_categories: int) -> Array:
+    """(categories, features): each category's bins, then those of a pooled category, then of null."""
+    bins = np.full((n_categories + 2, width_of_categories(n_categories)), POOLED, np.uint8)
+    features, places = np.divmod(np.arange(n_categories), CATEGORIES_PER_FEATURE)
+    bins[np.arange(n_categories), features] = POOLED + 1 + places
+    bins[NULL_CATEGORY] = MISSING
     return bins
 
 
-def places_of_levels(levels: list[Level]) -> tuple[dict[str, int], dict[int, int]]:
-    """Each level's place in the list: by name, and by short hash. A name is looked up first."""
-    by_name = {level: place for place, level in enumerate(levels) if isinstance(level, str)}
-    by_hash = {level: place for place, level in enumerate(levels) if isinstance(level, int)}
+def places_of_categories(categories: list[Category]) -> tuple[dict[str, int], dict[int, int]]:
+    """Each category's place in the list: by name, and by short hash. A name is looked up first."""
+    by_name = {
+        category: place for place, category in enumerate(categories) if isinstance(category, str)
+    }
+    by_hash = {
+        category: place for place, category in enumerate(categories) if isinstance(category, int)
+    }
     return by_name, by_hash
 
 
 class _TextBinner:
-    def __init__(self, levels: list[Level], hash_bits: int) -> None:
-        by_name, by_hash = places_of_levels(levels)
+    def __init__(self, categories: list[Category], hash_bits: int) -> None:
+        by_name, by_hash = places_of_categories(categories)
         self._names = pa.array(list(by_name), pa.large_string())
         self._hashes = pa.array(list(by_hash), pa.int64())
-        self._name_places = np.array([*by_name.values(), POOLED_LEVEL])
-        self._hash_places = np.array([*by_hash.values(), POOLED_LEVEL])
+        self._name_places = np.array([*by_name.values(), POOLED_CATEGORY])
+        self._hash_places = np.array([*by_hash.values(), POOLED_CATEGORY])
         self._hash_bits = hash_bits
-        self._bins = level_bins(len(levels))
+        self._bins = category_bins(len(categories))
 
     def __call__(self, texts: pa.Array) -> Array:
         places = self._name_places[np.asarray(pc.index_in(texts, self._names).fill_null(-1))]
         if len(self._hashes):
             hashes = shorten(hash_texts(texts), self._hash_bits)
             by_hash = self._hash_places[np.asarray(pc.index_in(hashes, self._hashes).fill_null(-1))]
-            places = np.where(places == POOLED_LEVEL, by_hash, places)
-        return self._bins[np.where(np.asarray(texts.is_valid()), places, NULL_LEVEL)]
+            places = np.where(places == POOLED_CATEGORY, by_hash, places)
+        return self._bins[np.where(np.asarray(texts.is_valid()), places, NULL_CATEGORY)]

@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 
 from oss_spark.core.features.binning import MISSING
-from oss_spark.core.features.encoding import POOLED_LEVEL, Encoding, level_bins, places_of_levels
+from oss_spark.core.features.encoding import (
+    POOLED_CATEGORY,
+    Encoding,
+    category_bins,
+    places_of_categories,
+)
 from oss_spark.core.features.short_hashes import hash_text, shorten
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column
@@ -21,12 +26,12 @@ class RecordBinner:
         self._readers: list[tuple[Column, Callable[[Any], list[int]]]] = []
         for column, span in encoding.spans:
             edges = [feature_edges.tolist() for feature_edges in encoding.edges[span]]
-            levels = encoding.levels.get(column.name, [])
+            categories = encoding.levels.get(column.name, [])
             hash_bits = encoding.hash_bits.get(column.name, 0)
-            bins = level_bins(len(levels)).tolist()
+            bins = category_bins(len(categories)).tolist()
             readers = {
                 "number": partial(_number, edges[0]),
-                "text": partial(_text, *places_of_levels(levels), hash_bits, bins),
+                "text": partial(_text, *places_of_categories(categories), hash_bits, bins),
                 "time": partial(_time, edges),
                 "vector": partial(_vector, edges),
             }
@@ -60,9 +65,9 @@ def _text(
     bins: list[list[int]],
     value: Any,
 ) -> list[int]:
-    place = by_name.get(value + "", POOLED_LEVEL)  # the addition refuses numbers
-    if place == POOLED_LEVEL and by_hash:
-        place = by_hash.get(shorten(hash_text(value), hash_bits), POOLED_LEVEL)
+    place = by_name.get(value + "", POOLED_CATEGORY)  # the addition refuses numbers
+    if place == POOLED_CATEGORY and by_hash:
+        place = by_hash.get(shorten(hash_text(value), hash_bits), POOLED_CATEGORY)
     return bins[place]
 
 

@@ -1,4 +1,4 @@
-"""What one pass over a table learns. Profiles merge to the same result in any order."""
+"""The profile's sample: each class's rows of lowest hash. Samples merge to the same result in any order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column
-from oss_spark.core.table.hashing import N_CELLS, ONE, cells_of, find_distinct, minority_of
+from oss_spark.core.table.hashing import (
+    CLASS_BIT,
+    N_BUCKETS,
+    buckets_of,
+    find_distinct,
+    minority_of,
+)
 from oss_spark.errors import InputChanged
 
 _NO_LIMIT = np.iinfo(np.uint64).max
@@ -16,7 +23,8 @@ _NO_LIMIT = np.iinfo(np.uint64).max
 
 def sample_size(columns: Sequence[Column]) -> int:
     """Distinct rows kept of each class: fewer on wide tables, to bound the memory."""
-    return int(np.clip(2**21 // sum(column.width for column in columns), 1024, 8192))
+    fitting = tuning.MAX_SAMPLE_VALUES // sum(column.width for column in columns)
+    return min(max(fitting, tuning.MIN_SAMPLE_ROWS), tuning.MAX_SAMPLE_ROWS)
 
 
 @dataclass
@@ -51,24 +59,24 @@ class Sample:
 
 
 class SampleCollector:
-    """Each class's lowest-hash rows, and a count of rows by hash that reveals common rows."""
+    """Each class's lowest-hash rows, and a count of rows by hash bucket that reveals common rows."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.size = sample_size(columns)
-        self.cells = np.zeros(N_CELLS, np.int64)
+        self.bucket_counts = np.zeros(N_BUCKETS, np.int64)
         self._parts: list[Sample] = []
         self._limits = np.full(2, _NO_LIMIT, np.uint64)  # by class: no higher key can get in
 
     def add(self, batch: pa.RecordBatch, keys: Array) -> None:
-        np.add.at(self.cells, cells_of(keys), 1)
-        rows = np.flatnonzero(keys <= self._limits.take((keys & ONE).view(np.int64)))
+        np.add.at(self.bucket_counts, buckets_of(keys), 1)
+        rows = np.flatnonzero(keys <= self._limits.take((keys & CLASS_BIT).view(np.int64)))
         first, places = find_distinct(keys[rows])
         rows, counts = rows[first], np.bincount(places).astype(np.float64)
         kept = _among_lowest(keys[rows], self.size)
         self._keep([Sample(batch.take(rows[kept]), keys[rows[kept]], counts[kept], self.size)])
 
     def merge(self, other: "SampleCollector") -> "SampleCollector":
-        self.cells = self.cells + other.cells
+        self.bucket_counts = self.bucket_counts + other.bucket_counts
         self._keep(other._parts)
         return self
 
@@ -89,9 +97,8 @@ class SampleCollector:
         keys = np.concatenate([np.empty(0, np.uint64), *(part.keys for part in self._parts)])
         if len(keys) > 4 * self.size:
             keys = self.sample().keys
-        elif any(
-            len(part.keys) > self.size // 4 for part in parts
-        ):  # from keys alone, with no row copied
+        elif any(len(part.keys) > self.size // 4 for part in parts):
+            # The limits follow from the keys alone, with no row copied.
             keys = np.sort(keys, kind="stable")
             keys = keys[np.append(True, keys[1:] != keys[:-1])]
         else:

@@ -11,18 +11,17 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array, frozen, helper, kernel
 from oss_spark.core.table.columns import utf8_bytes
 
 Hashes = TypeVar("Hashes", Array, int)
 
 MAX_HASH_BITS = 24
-# With this many bits to spare, under 1% of new categories are mistaken for a known one.
-SPARE_HASH_BITS = 7
 
 
 def bits_for(n_categories: int) -> int:
-    return min(ceil(log2(max(n_categories, 1))) + SPARE_HASH_BITS, MAX_HASH_BITS)
+    return min(ceil(log2(max(n_categories, 1))) + tuning.SPARE_HASH_BITS, MAX_HASH_BITS)
 
 
 def hash_texts(texts: pa.Array) -> Array:

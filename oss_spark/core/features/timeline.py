@@ -1,4 +1,4 @@
-"""What the first pass learns about the columns that may hold the time of each row's event."""
+"""What the profile learns about the columns that may hold the time of each row's event."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,15 +9,13 @@ import pyarrow as pa
 from oss_spark.core.features.sample import SampleCollector
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, kind_of, numbers
-from oss_spark.core.table.hashing import ONE, scramble
+from oss_spark.core.table.hashing import CLASS_BIT, scramble
 from oss_spark.errors import InputError
 
 
 @dataclass
 class Timeline:
-    sample: (
-        SampleCollector  # of rows with their times; rows that differ only in time are distinct here
-    )
+    sample: SampleCollector  # rows that differ only in time are distinct here
     earliest: dict[str, float]  # by column, as `read_moments` gives them
     latest: dict[str, float]
     n_missing: dict[str, int]
@@ -39,7 +37,7 @@ class Timeline:
             self.latest[name] = np.fmax.reduce(moments, initial=self.latest[name])
             self.n_missing[name] += int(np.isnan(moments).sum())
             timed_keys = scramble(timed_keys ^ np.nan_to_num(moments, nan=0.5).view(np.uint64))
-        self.sample.add(batch, timed_keys & ~ONE | keys & ONE)
+        self.sample.add(batch, timed_keys & ~CLASS_BIT | keys & CLASS_BIT)
 
     def merge(self, other: "Timeline") -> None:
         self.sample.merge(other.sample)

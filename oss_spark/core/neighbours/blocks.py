@@ -7,8 +7,6 @@ import numpy as np
 from oss_spark.core.jit import Array, helper, index, kernel
 from oss_spark.core.neighbours.distance import Metric
 
-SAMPLE_PER_BLOCK = 12  # rows that the cuts are learned from
-
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
@@ -88,7 +86,7 @@ def _widest_cut(sample: Array, rows: Array, is_category: Array, scales: Array) -
 @kernel
 def _locate(values: Array, features: Array, thresholds: Array, children: Array) -> Array:
     blocks = np.zeros(len(values), np.uint32)
-    for start in range(0, len(values), 64):  # rows descend side by side, a level at a time
+    for start in range(0, len(values), 64):  # rows descend side by side, one depth at a time
         tile, nodes = values[start : start + 64], blocks[start : start + 64]
         moved = True
         while moved:

@@ -1,4 +1,4 @@
-"""The distance between rows: Euclidean over standardised numbers, plus 1 for each differing level.
+"""The distance between rows: Euclidean over standardised numbers, plus 1 for each differing category.
 
 A missing number counts as its column's median, and an infinite one as the column's extreme.
 """
@@ -42,9 +42,7 @@ class Metric:
             sample.counts
             * (class_sizes / np.bincount(is_minority, sample.counts, 2).clip(1))[is_minority]
         )
-        medians, lows, highs, deviations = _summarise(
-            np.ascontiguousarray(values.T), weights
-        ).T.copy()
+        medians, lows, highs, deviations = _summarise(np.ascontiguousarray(values.T), weights)
         deviations[deviations < 1 / _LARGEST] = 1.0
         scales = 1 / deviations if scale else np.ones_like(deviations)
         return cls(columns, category_mask(columns), medians, lows, highs, deviations, scales)
@@ -61,16 +59,21 @@ def stacked(batch: pa.RecordBatch, columns: Sequence[Column]) -> Array:
 
 
 @kernel
-def _summarise(by_feature: Array, weights: Array) -> Array:
+def _summarise(by_feature: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
     """Each feature's weighted median, lowest, highest and deviation, over its finite values."""
-    out = np.zeros((len(by_feature), 4))
+    medians, deviations = np.zeros(len(by_feature)), np.zeros(len(by_feature))
+    lows, highs = np.zeros(len(by_feature)), np.zeros(len(by_feature))
     values, shares = np.empty(len(weights)), np.empty(len(weights))
     for feature in range(len(by_feature)):
-        n, total, low, high = 0, 0.0, _LARGEST, -_LARGEST
+        n = 0
+        total = 0.0
+        low, high = _LARGEST, -_LARGEST
         for row, value in enumerate(by_feature[feature]):
             if abs(value) <= _LARGEST:
                 values[n], shares[n] = value, weights[row]
-                n, total, low, high = n + 1, total + weights[row], min(low, value), max(high, value)
+                n += 1
+                total += weights[row]
+                low, high = min(low, value), max(high, value)
         if n == 0:
             continue
         mean = variance = 0.0
@@ -78,10 +81,10 @@ def _summarise(by_feature: Array, weights: Array) -> Array:
             mean += (values[i] - low) * (shares[i] / total)
         for i in range(n):
             variance += (values[i] - low - mean) ** 2 * (shares[i] / total)
-        median = _weighted_median(values[:n], shares[:n], total / 2)
-        out[feature, 0], out[feature, 1], out[feature, 2] = median, low, high
-        out[feature, 3] = np.sqrt(variance)
-    return out
+        medians[feature] = _weighted_median(values[:n], shares[:n], total / 2)
+        lows[feature], highs[feature] = low, high
+        deviations[feature] = np.sqrt(variance)
+    return medians, lows, highs, deviations
 
 
 @helper
@@ -89,13 +92,15 @@ def _weighted_median(values: Array, weights: Array, half: float) -> float:
     """Quickselect, which overwrites its inputs. Rows come in hash order, so any is a fair pivot."""
     n = len(values)
     while True:
-        pivot, below, at = values[n // 2], 0.0, 0.0
+        pivot = values[n // 2]
+        below = at = 0.0
         for i in range(n):
             below += weights[i] * (values[i] < pivot)
             at += weights[i] * (values[i] == pivot)
         if below < half <= below + at:
             return float(pivot)
-        go_low, n_kept = below >= half, 0
+        go_low = below >= half
+        n_kept = 0
         if not go_low:
             half -= below + at
         for i in range(n):

@@ -15,7 +15,7 @@ from oss_spark.core.jit import Array, helper, kernel
 from oss_spark.core.neighbours.distance import Metric
 
 _QUERY_TILE, _POINT_TILE = 128, 512  # their product stays in cache
-_LEVEL_AXES = 8  # a category's levels share this many axes in the lower bound
+_CATEGORY_AXES = 8  # a text feature's categories share this many axes in the lower bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,26 +58,44 @@ class Pairs(NamedTuple):
     distances: Array
 
 
+class _Side(NamedTuple):
+    """What the kernel needs of the queries, or of the points."""
+
+    values: Array
+    embedded: Array
+    keys: Array
+    starts: Array  # for each block that has queries: its first row on this side
+    stops: Array
+
+    @classmethod
+    def of(cls, points: Points, blocks: Array) -> "_Side":
+        starts, stops = (
+            points.blocks.searchsorted(blocks),
+            points.blocks.searchsorted(blocks, "right"),
+        )
+        return cls(points.values, points.embedded, points.keys, starts, stops)
+
+
 def nearest(queries: Points, points: Points, k: int = 1, limits: Array | None = None) -> Pairs:
     """Each query with its ``k`` nearest points and all that tie with them, up to its limit."""
     best = np.full((len(queries), k), np.inf)
     if limits is not None:
         best[:] = limits[:, None]
-    pairs = Pairs(*_run(queries, points, best, False))
+    pairs = Pairs(*_run(queries, points, best, any_hit=False))
     final = pairs.distances <= best[pairs.queries, -1]
     return Pairs(*(array[final] for array in pairs))
 
 
 def nearest_distances(queries: Points, points: Points) -> Array:
     best = np.full((len(queries), 1), np.inf)
-    _run(queries, points, best, False)
+    _run(queries, points, best, any_hit=False)
     return best.ravel()
 
 
 def any_within(queries: Points, points: Points, radii: Array) -> Array:
     """Whether some point lies at or within each query's radius."""
     best = radii[:, None].copy()
-    _run(queries, points, best, True)
+    _run(queries, points, best, any_hit=True)
     found: Array = (best.ravel() < 0) & (radii >= 0)
     return found
 
@@ -95,18 +113,9 @@ def condense_in_order(points: Points, radii: Array) -> Array:
 
 
 def _run(queries: Points, points: Points, best: Array, any_hit: bool) -> tuple[Array, Array, Array]:
-    query_starts = np.flatnonzero(np.diff(queries.blocks, prepend=-1))
-    blocks = queries.blocks[query_starts]
-    spans = np.column_stack([
-        query_starts,
-        queries.blocks.searchsorted(blocks, "right"),
-        points.blocks.searchsorted(blocks, "left"),
-        points.blocks.searchsorted(blocks, "right"),
-    ])  # fmt: skip
-    return _search(
-        queries.values, queries.embedded, queries.keys, points.values, points.embedded, points.keys,
-        spans, queries.metric.is_category, queries.metric.scales, best, any_hit,
-    )  # fmt: skip
+    blocks = queries.blocks[np.flatnonzero(np.diff(queries.blocks, prepend=-1))]
+    sides, metric = (_Side.of(queries, blocks), _Side.of(points, blocks)), queries.metric
+    return _search(*sides, metric.is_category, metric.scales, best, any_hit)
 
 
 @helper
@@ -150,7 +159,7 @@ def _embed(values: Array, is_category: Array, medians: Array, scales: Array) -> 
     """Points never farther apart than the true ones, and last a lower bound on their squared norm."""
     texts = np.nonzero(is_category)[0]
     n_features = values.shape[1]
-    n_axes = n_features + len(texts) * _LEVEL_AXES
+    n_axes = n_features + len(texts) * _CATEGORY_AXES
     numeric_scales = scales.copy()
     for feature in texts:
         numeric_scales[feature] = 0.0
@@ -161,8 +170,8 @@ def _embed(values: Array, is_category: Array, medians: Array, scales: Array) -> 
             offset = (values[row, feature] - medians[feature]) * numeric_scales[feature]
             out[row, feature] = min(max(offset, -1e15), 1e15)
         for text, feature in enumerate(texts):
-            axis = np.int64(values[row, feature]) & (_LEVEL_AXES - 1)
-            out[row, n_features + text * _LEVEL_AXES + axis] = 0.7071067
+            axis = np.int64(values[row, feature]) & (_CATEGORY_AXES - 1)
+            out[row, n_features + text * _CATEGORY_AXES + axis] = 0.7071067
     for start in range(0, len(values), 64):  # rows side by side, so that no sum waits on itself
         tile = out[start : start + 64]
         for axis in range(n_axes):
@@ -175,30 +184,31 @@ def _embed(values: Array, is_category: Array, medians: Array, scales: Array) -> 
 
 @kernel
 def _search(
-    query_values: Array, query_axes: Array, query_keys: Array,
-    values: Array, axes: Array, keys: Array,
-    spans: Array, is_category: Array, scales: Array, best: Array, any_hit: bool,
-) -> tuple[Array, Array, Array]:  # fmt: skip
+    queries: _Side, points: _Side, is_category: Array, scales: Array, best: Array, any_hit: bool
+) -> tuple[Array, Array, Array]:
     """Lower each row of ``best``, kept sorted, to its query's smallest distances.
 
     Returns every pair that was among the best when met. With ``any_hit``, returns none, and a
     query's search ends at its first point within ``best``, which is then set to -1.
     """
-    norm = axes.shape[1] - 1
+    query_values, query_axes, query_keys, query_starts, query_stops = queries
+    values, axes, keys, starts, stops = points
+    norm = axes.shape[1] - 1  # the axis that holds the squared norm
     found_queries, found_points, found_distances = [0][:0], [0][:0], [0.0][:0]
     active = np.empty(_QUERY_TILE, np.int64)
     left = np.ones((_QUERY_TILE, norm + 1), np.float32)
     scratch = np.empty(_QUERY_TILE * _POINT_TILE, np.float32)
-    for span in range(len(spans)):
-        for first in range(spans[span, 0], spans[span, 1], _QUERY_TILE):
-            n_active = min(_QUERY_TILE, spans[span, 1] - first)
+    for block in range(len(starts)):
+        for first in range(query_starts[block], query_stops[block], _QUERY_TILE):
+            n_active = min(_QUERY_TILE, query_stops[block] - first)
             for slot in range(n_active):
                 active[slot] = first + slot
                 for axis in range(norm):
                     left[slot, axis] = -2 * query_axes[first + slot, axis]
-            start, width = spans[span, 2], 16 if any_hit else _POINT_TILE
-            while start < spans[span, 3] and n_active:
-                tile = axes[start : min(start + width, spans[span, 3])]
+            start = starts[block]
+            width = 16 if any_hit else _POINT_TILE  # a hit is likely among the first few
+            while start < stops[block] and n_active:
+                tile = axes[start : min(start + width, stops[block])]
                 bounds = scratch[: n_active * len(tile)].reshape(n_active, len(tile))
                 np.dot(left[:n_active], tile.T, bounds)
                 for slot in range(n_active - 1, -1, -1):

@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
-from oss_spark.core.neighbours.blocks import SAMPLE_PER_BLOCK, Cuts, order_by_block
+from oss_spark.core.neighbours.blocks import Cuts, order_by_block
 from oss_spark.core.neighbours.distance import Metric
 from oss_spark.core.neighbours.search import Points
 from oss_spark.core.neighbours.selection import select
@@ -28,7 +29,7 @@ class Cloud:
     def blocks(self, rows: Array, block_rows: int) -> Array:
         if not 0 < block_rows < len(rows):
             return np.zeros(len(rows), np.uint32)
-        stride = max(1, block_rows // SAMPLE_PER_BLOCK)
+        stride = max(1, block_rows // tuning.SAMPLE_ROWS_PER_BLOCK)
         sample = rows[::stride]
         sample = sample[self.keys[sample].argsort()]
         cuts = Cuts.learn(self.values(sample), self.metric, block_rows / stride)

@@ -1,5 +1,6 @@
 """SMOTE (Chawla et al. 2002): new minority rows between a row and one of its nearest five."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,11 +14,25 @@ N_NEIGHBOURS = 5
 
 
 class Recipe(NamedTuple):
-    """New row i lies ``gaps[i]`` of the way from row ``bases[i]`` to row ``partners[i]``."""
+    """New row i lies ``gaps[i]`` of the way from row ``bases[i]`` to row ``partners[i]``.
+
+    Its numbers are ``between`` its parents'. A category, and a number that either parent lacks, is
+    that of the ``nearer`` parent.
+    """
 
     bases: Array
     partners: Array
     gaps: Array
+
+    @property
+    def nearer(self) -> Array:
+        return np.where(self.gaps < 0.5, self.bases, self.partners)
+
+    def between(self, values_of: Callable[[Array], Array]) -> Array:
+        """``values_of`` gives the numbers of some rows, as (rows, features)."""
+        base, partner = values_of(self.bases), values_of(self.partners)
+        between = base + self.gaps[:, None] * (partner - base)
+        return between.clip(np.minimum(base, partner), np.maximum(base, partner))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +46,8 @@ class Parents:
     def find(cls, cloud: Cloud, minority: Array, block_rows: int) -> "Parents":
         """A row with no neighbour is its own, and so is copied."""
         neighbours = np.repeat(minority[:, None], N_NEIGHBOURS, axis=1)
-        n_found, cloud = np.ones(len(minority), np.int64), cloud.take(minority)
+        n_found = np.ones(len(minority), np.int64)
+        cloud = cloud.take(minority)
         everyone = np.arange(len(minority))
         for rows, blocks in cloud.slabs(everyone, cloud.blocks(everyone, block_rows)):
             points = cloud.points(rows, blocks)
@@ -56,13 +72,3 @@ def shortage(n_minority: int) -> list[str]:
     """A note, where the minority is too small for SMOTE as published."""
     note = f"With {n_minority} minority rows, SMOTE used fewer neighbours, or made copies."
     return [note] if n_minority <= N_NEIGHBOURS else []
-
-
-def interpolate(base: Array, partner: Array, gaps: Array, is_category: Array) -> Array:
-    """Numbers lie between their parents'; a category is the nearer parent's."""
-    gaps = gaps[:, None]
-    nearer = np.where(gaps < 0.5, base, partner)
-    between = (base + gaps * (partner - base)).clip(
-        np.minimum(base, partner), np.maximum(base, partner)
-    )
-    return np.where(is_category, nearer, between)

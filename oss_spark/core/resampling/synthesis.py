@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.jit import Array
-from oss_spark.core.neighbours.smote import Parents, interpolate
+from oss_spark.core.neighbours.smote import Parents, Recipe
 from oss_spark.core.table.columns import Column, numbers
 from oss_spark.core.training.shipping import Batches
 
@@ -35,34 +35,31 @@ class Synthesis:
     def chunk(self, number: int) -> pa.RecordBatch:
         serials = np.arange(number, self.n_new, self.n_chunks)
         rng = np.random.default_rng([self.seed, number])
-        bases, partners, gaps = self.parents.recipe(serials, self.n_new, rng)
-        nearer = self.rows.take(np.where(gaps < 0.5, bases, partners))
-        arrays = nearer.columns
+        recipe = self.parents.recipe(serials, self.n_new, rng)
+        arrays = self.rows.take(recipe.nearer).columns
         for place, column in enumerate(self.columns):
             stored = self.rows.column(place)
             if column.kind != "text" and stored.type not in (pa.bool_(), pa.null()):
-                between = _between(column, stored.take(bases), stored.take(partners), gaps)
-                arrays[place] = pc.coalesce(between, arrays[place])
+                arrays[place] = pc.coalesce(_between(column, stored, recipe), arrays[place])
         return pa.RecordBatch.from_arrays(arrays, schema=self.rows.schema)
 
 
-def _between(column: Column, base: pa.Array, partner: pa.Array, gaps: Array) -> pa.Array:
+def _between(column: Column, parents: pa.Array, recipe: Recipe) -> pa.Array:
     """Null where a parent's value is missing or infinite."""
-    stored = base.type
+    stored = parents.type
     if column.kind == "time":
         whole = pa.int32() if stored.bit_width == 32 else pa.int64()
         as_number = Column(column.name, "number")
-        return _between(as_number, base.cast(whole), partner.cast(whole), gaps).cast(stored)
+        return _between(as_number, parents.cast(whole), recipe).cast(stored)
     with np.errstate(invalid="ignore", over="ignore"):
-        values = interpolate(
-            numbers(column, base), numbers(column, partner), gaps, np.zeros(1, bool)
-        )
+        values = recipe.between(lambda rows: numbers(column, parents.take(rows)))
     is_unknown = np.asarray(~np.isfinite(values).all(axis=1))
     values[is_unknown] = 0
     if column.kind == "vector":
         return _as_vectors(values, stored, pa.array(is_unknown))
     between = _as_numbers(values[:, 0], stored, is_unknown)
     # Rounding must not carry a value past its parents'.
+    base, partner = parents.take(recipe.bases), parents.take(recipe.partners)
     between = pc.min_element_wise(between, pc.max_element_wise(base, partner), skip_nulls=False)
     return pc.max_element_wise(between, pc.min_element_wise(base, partner), skip_nulls=False)
 

@@ -1,15 +1,44 @@
-"""From the merged vote to a probability, learned on rows that the voting trees had not seen."""
+"""From the merged vote to a probability, learned on rows that the trees had not seen."""
 
 from dataclasses import dataclass
 from math import exp
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import Tally
 
 MAX_LOG_ODDS = 35.0  # beyond this, float64 would round a probability to 1
-_MIN_SLOPE = 0.01  # a useless vote gives nearly the base rate, and still keeps its order
+_MAX_STEPS = 50
+_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeLogistic:
+    """The objective of a weighted logistic regression with an L2 penalty, for Newton's method."""
+
+    design: Array  # (rows, coefficients)
+    positives: Array  # by row: its weight in the positive class
+    totals: Array  # and in both classes
+    l2: Array  # by coefficient
+    prior: Array  # by coefficient: what the penalty pulls it toward
+
+    def loss(self, coefficients: Array) -> float:
+        log_odds = self.design @ coefficients
+        misfit = self.totals @ np.logaddexp(0, log_odds) - self.positives @ log_odds
+        return float(misfit + self.l2 @ (coefficients - self.prior) ** 2 / 2)
+
+    def derivatives(self, coefficients: Array, is_damped: bool = False) -> tuple[Array, Array]:
+        """The gradient and the hessian. Damping raises the hessians of rows that are far off."""
+        chances = sigmoid(self.design @ coefficients)
+        gradients = self.totals * chances - self.positives
+        hessians = self.totals * chances * (1 - chances)
+        if is_damped:
+            hessians = np.maximum(hessians, abs(gradients) / 4)
+        scaled = self.design * np.sqrt(hessians)[:, None]
+        gradient = self.design.T @ gradients + self.l2 * (coefficients - self.prior)
+        return gradient, scaled.T @ scaled + np.diag(self.l2)
 
 
 @dataclass(frozen=True)
@@ -31,28 +60,8 @@ class Calibration:
         positives = tally.positives * (n_rows / weight)
         totals = positives + tally.negatives * (n_rows / weight)
         design = np.column_stack([tally.scores, np.ones(len(totals))])
-        stiffness = np.array([1.0, 1e-3])
-
-        def loss(weights: Array) -> float:
-            log_odds = design @ weights
-            misfit = totals @ np.logaddexp(0, log_odds) - positives @ log_odds
-            return float(misfit + stiffness @ (weights - prior) ** 2 / 2)
-
-        weights = np.array([_MIN_SLOPE, prior[1]])
-        for _ in range(50):
-            chances = sigmoid(design @ weights)
-            gradient = design.T @ (totals * chances - positives) + stiffness * (weights - prior)
-            hessian = design.T * (totals * chances * (1 - chances)) @ design + np.diag(stiffness)
-            step = np.linalg.solve(hessian, gradient)
-            if weights[0] <= _MIN_SLOPE and step[0] > 0:
-                step = np.array([0.0, gradient[1] / hessian[1, 1]])
-            while loss(weights - step) > loss(weights) and abs(step).max() > 1e-6:
-                step /= 2
-            weights -= step
-            weights[0] = max(weights[0], _MIN_SLOPE)
-            if abs(step).max() <= 1e-6:
-                break
-        return cls(*weights.round(6).tolist())
+        problem = RidgeLogistic(design, positives, totals, np.array(tuning.CALIBRATION_L2), prior)
+        return cls(*_minimise(problem).round(6).tolist())
 
     def __call__(self, margins: Array) -> Array:
         return sigmoid(self.slope * margins + self.intercept)
@@ -60,6 +69,25 @@ class Calibration:
     def of_one(self, margin: float) -> float:
         log_odds = min(max(self.slope * margin + self.intercept, -MAX_LOG_ODDS), MAX_LOG_ODDS)
         return 1 / (1 + exp(-log_odds))
+
+
+def _minimise(problem: RidgeLogistic) -> Array:
+    """The best slope and intercept, by Newton steps that are halved until the loss falls."""
+    slope, intercept = 0, 1  # their indices
+    min_slope = tuning.MIN_CALIBRATION_SLOPE
+    line = np.array([min_slope, problem.prior[intercept]])
+    for _ in range(_MAX_STEPS):
+        gradient, hessian = problem.derivatives(line)
+        step = np.linalg.solve(hessian, gradient)
+        if line[slope] <= min_slope and step[slope] > 0:  # at the bound, only the intercept moves
+            step = np.array([0.0, gradient[intercept] / hessian[intercept, intercept]])
+        while problem.loss(line - step) > problem.loss(line) and abs(step).max() > _TOLERANCE:
+            step /= 2
+        line -= step
+        line[slope] = max(line[slope], min_slope)
+        if abs(step).max() <= _TOLERANCE:
+            break
+    return line
 
 
 def sigmoid(log_odds: Array) -> Array:

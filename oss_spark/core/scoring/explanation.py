@@ -1,6 +1,6 @@
 """Each column's contribution to a row's log-odds. With the baseline, they add up to it exactly.
 
-A tree's vote is shared among its levels by Shapley value, taking each level to send a training
+A leaf's value is shared among the tree's splits by Shapley value, taking each split to send a training
 row right with the frequency that it does, independently of the others.
 """
 
@@ -18,16 +18,16 @@ from oss_spark.core.trees.ensemble import find_leaves
 class Explainer:
     model: Model
     baseline: float  # the log-odds of a row about which nothing is known
-    credits: Array  # (trees, leaves, levels)
+    credits: Array  # (trees, leaves, depth)
 
     @classmethod
     def of(cls, model: Model) -> "Explainer":
         trees, calibration = model.trees, model.calibration
         chances = (model.frequencies[trees.features] * trees.sides).sum(axis=2).clip(0, 1)
-        votes = trees.votes.astype(np.float64) * calibration.slope
+        values = trees.leaf_values.astype(np.float64) * calibration.slope
         # A Shapley value integrates a polynomial of degree below 8, so four nodes are exact.
         nodes, node_weights = np.polynomial.legendre.leggauss(4)
-        credits, expected = _shapley(votes, chances, (nodes + 1) / 2, node_weights / 2)
+        credits, expected = _shapley(values, chances, (nodes + 1) / 2, node_weights / 2)
         return cls(model, calibration.intercept + expected, credits)
 
     def contributions(self, batch: pa.RecordBatch) -> Array:
@@ -35,13 +35,11 @@ class Explainer:
         encoding, trees = self.model.encoding, self.model.trees
         bins = encoding.bin(batch)
         owners = np.repeat(np.arange(len(encoding.columns)), [c.width for c in encoding.columns])
-        out, leaves = (
-            np.zeros((len(encoding.columns), batch.num_rows)),
-            np.empty(batch.num_rows, np.uint8),
-        )
-        for features, sides, credits in zip(trees.features, trees.sides, self.credits, strict=True):
-            find_leaves(bins, features, sides, leaves)
-            _credit(leaves, credits, owners[features], out)
+        out = np.zeros((len(encoding.columns), batch.num_rows))
+        leaves = np.empty(batch.num_rows, np.uint8)
+        for tree, credits in enumerate(self.credits):
+            find_leaves(bins, trees.splits_of(tree), leaves)
+            _credit(leaves, credits, owners[trees.features[tree]], out)
         return out.T
 
     def reasons(self, batch: pa.RecordBatch, k: int) -> pa.Array:
@@ -66,31 +64,32 @@ class Explainer:
 
 @kernel
 def _shapley(
-    votes: Array, chances: Array, nodes: Array, node_weights: Array
+    values: Array, chances: Array, nodes: Array, node_weights: Array
 ) -> tuple[Array, float]:
-    """Every leaf's Shapley values, and the sum of the trees' expected votes."""
-    n_leaves, depth = votes.shape[1], chances.shape[1]
-    credits, expected = np.zeros((len(votes), n_leaves, depth)), 0.0
-    for tree in range(len(votes)):
-        expected += _blend(votes[tree], chances[tree], 0.0)[0]
+    """Every leaf's Shapley values, and the sum of the trees' expected values."""
+    n_leaves, max_depth = values.shape[1], chances.shape[1]
+    credits = np.zeros((len(values), n_leaves, max_depth))
+    expected = 0.0
+    for tree in range(len(values)):
+        expected += _blend(values[tree], chances[tree], 0.0)[0]
         for node in range(len(nodes)):
-            blended = _blend(votes[tree], chances[tree], nodes[node])
+            blended = _blend(values[tree], chances[tree], nodes[node])
             for leaf in range(n_leaves):
-                for level in range(depth):
-                    bit = 1 << level
+                for depth in range(max_depth):
+                    bit = 1 << depth
                     slope = (blended[leaf | bit] - blended[leaf & ~bit]) / nodes[node]
-                    surprise = (leaf >> level & 1) - chances[tree, level]
-                    credits[tree, leaf, level] += node_weights[node] * surprise * slope
+                    surprise = (leaf >> depth & 1) - chances[tree, depth]
+                    credits[tree, leaf, depth] += node_weights[node] * surprise * slope
     return credits, expected
 
 
 @kernel
-def _blend(votes: Array, chances: Array, known: float) -> Array:
-    """The expected vote at each leaf, if each of its levels is known with probability ``known``."""
-    blended = votes.copy()
-    for level, chance in enumerate(chances):
-        bit = 1 << level
-        for left in range(len(votes)):
+def _blend(values: Array, chances: Array, known: float) -> Array:
+    """The expected value at each leaf, if each of its splits is known with probability ``known``."""
+    blended = values.copy()
+    for depth, chance in enumerate(chances):
+        bit = 1 << depth
+        for left in range(len(values)):
             if not left & bit:
                 unknown = (1 - known) * (
                     (1 - chance) * blended[left] + chance * blended[left | bit]
@@ -102,7 +101,7 @@ def _blend(votes: Array, chances: Array, known: float) -> Array:
 
 @kernel
 def _credit(leaves: Array, credits: Array, owners: Array, out: Array) -> None:
-    for level, owner in enumerate(owners):
+    for depth, owner in enumerate(owners):
         sums = out[owner]
         for row in range(len(leaves)):
-            sums[row] += credits[leaves[row], level]
+            sums[row] += credits[leaves[row], depth]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.intervals import held_out_bounds
 from oss_spark.core.scoring.metrics import Tally, from_the_top
 from oss_spark.errors import InputError
 
-MAX_ALERT_RATIO = 2.5  # of the bounds of the alert rate, for `top` to count as met
 _NUMBER = r"(\d+\.?\d*(?:e-?\d+)?|\.\d+)"
 _FORMS = {
     "f": f"f{_NUMBER}",
@@ -48,7 +48,7 @@ def parse_goal(goal: str) -> tuple[str, list[float]]:
 
 
 def decide(goal: str, held_out: Tally, tied_vote: float) -> Decision:
-    """``held_out`` tallies probabilities; ``tied_vote`` is that of a row whose votes cancel."""
+    """``held_out`` tallies probabilities; ``tied_vote`` is that of a row whose margin is 0."""
     kind, amounts = parse_goal(goal)
     by_sign = float(np.nextafter(tied_vote, 1))
     if kind in ("sign", "threshold", "cost"):
@@ -86,7 +86,7 @@ def _flag_share(held_out: Tally, share: float) -> tuple[int, str | None]:
     flagged = from_the_top(held_out.rows)
     first = int(np.argmin(abs(flagged / flagged[0] - share)))
     low, high = held_out_bounds(held_out, _thresholds(held_out))["alert_rate"][:, first]
-    if low <= share <= high and high <= MAX_ALERT_RATIO * low:
+    if low <= share <= high and high <= tuning.MAX_ALERT_RATIO * low:
         return first, None
     return first, (
         f"the nearest threshold flags {flagged[first]:,.0f} of them, and so between {low:.2%} and "

@@ -6,15 +6,11 @@ is that of independent rows of equal weight that would make the figure as certai
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import Tally, from_the_top, summarise
 
 Z_95 = 1.96
-# Held-out scores come from single tasks, and stand in for those of the merged vote. In simulations
-# with a known truth, the vote's figures are higher by up to this much in log-odds,
-MERGING_GAIN = 0.15
-# and a threshold acts on it like one that is up to this far away in log-odds.
-THRESHOLD_ERROR = 0.06
 _TINY = 1e-300  # stands in for 0 as a divisor
 
 
@@ -39,7 +35,7 @@ def intervals(tally: Tally, threshold: float | None, is_held_out: bool) -> dict[
 
 def held_out_bounds(tally: Tally, thresholds: Array) -> dict[str, Array]:
     """By figure: the low and the high bound at each threshold, for the merged vote."""
-    shifts = np.array([[-THRESHOLD_ERROR], [0], [THRESHOLD_ERROR]])
+    shifts = np.array([[-tuning.THRESHOLD_ERROR], [0], [tuning.THRESHOLD_ERROR]])
     bounds = {}
     for name, both in _bounds(tally, _shifted(thresholds, shifts)).items():
         widest = np.array([both[0].min(axis=0), both[1].max(axis=0)])
@@ -50,8 +46,8 @@ def held_out_bounds(tally: Tally, thresholds: Array) -> dict[str, Array]:
 def _with_merging_gain(name: str, bounds: Array) -> Array:
     low, high = bounds
     if name == "brier":  # lower is better, and it moves little
-        return np.array([_shifted(low, -MERGING_GAIN / 4), high])
-    return bounds if name == "alert_rate" else np.array([low, _shifted(high, MERGING_GAIN)])
+        return np.array([_shifted(low, -tuning.MERGING_GAIN / 4), high])
+    return bounds if name == "alert_rate" else np.array([low, _shifted(high, tuning.MERGING_GAIN)])
 
 
 def _shifted(share: Array, log_odds: Array | float) -> Array:

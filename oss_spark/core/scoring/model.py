@@ -21,6 +21,7 @@ from oss_spark.core.threads import map_on_threads
 from oss_spark.core.trees.ensemble import Ensemble
 
 FORMAT_VERSION = 2
+RECORDED_FIELDS = ("label", "label_type", "weight_col")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,10 @@ class Model:
     held_out: Tally  # of probabilities, from tasks that had not seen the rows
     frequencies: Array  # (features, bins): the share of the training rows in each bin
     importances: Array  # by feature: its share of how far the features move the scores
-    training: dict[str, Any]  # how it was trained
+    label: str | None  # the name of the label's column, if it had one
+    label_type: str  # its Arrow type
+    weight_col: str | None
+    training: dict[str, Any]  # an account of how it was trained, for people to read
     format: int = FORMAT_VERSION  # a model stays in the format it was saved in, to keep its id
 
     @property
@@ -46,12 +50,17 @@ class Model:
         return np.array(sorted(self.classes.outcomes))
 
     @property
+    def training_record(self) -> dict[str, Any]:
+        """``training``, with the fields that the summary and the saved file list beside it."""
+        return {name: getattr(self, name) for name in RECORDED_FIELDS} | self.training
+
+    @property
     def summary(self) -> dict[str, Any]:
         """What ``oss-spark train --json`` prints."""
         shares = {
             column.name: float(self.importances[span].sum()) for column, span in self.encoding.spans
         }
-        return self.training | {
+        return self.training_record | {
             "positive": self.classes.positive,
             "rows": self.classes.n_positive + self.classes.n_negative,
             "positives": self.classes.n_positive,

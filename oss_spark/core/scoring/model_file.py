@@ -12,14 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from oss_spark.core.features.binning import N_BINS
-from oss_spark.core.features.edges import MAX_EDGES
-from oss_spark.core.features.encoding import Encoding, width_of_levels
+from oss_spark.core.features.binning import MAX_EDGES, N_BINS
+from oss_spark.core.features.encoding import Encoding, width_of_categories
 from oss_spark.core.features.short_hashes import MAX_HASH_BITS
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision
 from oss_spark.core.scoring.metrics import Tally
-from oss_spark.core.scoring.model import FORMAT_VERSION, Model
+from oss_spark.core.scoring.model import FORMAT_VERSION, RECORDED_FIELDS, Model
 from oss_spark.core.scoring.recovery import set_aside
 from oss_spark.core.table.columns import Column
 from oss_spark.core.table.labels import Classes
@@ -40,14 +39,14 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
         "edges": [edges.tolist() for edges in encoding.edges],
         "levels": encoding.levels,
         "hash_bits": encoding.hash_bits,
-        "depth": trees.features.shape[1],
+        "depth": trees.depth,
         "calibration": asdict(model.calibration),
         "classes": asdict(model.classes),
         "decision": asdict(model.decision),
         "held_out": {name: values.tolist() for name, values in vars(model.held_out).items()},
         "frequencies": [np.trim_zeros(row, "b").tolist() for row in model.frequencies],
         "importances": model.importances.tolist(),
-        "training": model.training,
+        "training": model.training_record,
     }
     if model.format == 1:
         content = _as_format_1(content)
@@ -55,7 +54,7 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
         "tree": pa.array(range(len(trees)), pa.int32()),
         "features": pa.array(list(trees.features), pa.list_(pa.int32())),
         "sides": pa.array([np.packbits(sides).tobytes() for sides in trees.sides], pa.binary()),
-        "votes": pa.array(list(trees.votes), pa.list_(pa.float32())),
+        "votes": pa.array(list(trees.leaf_values), pa.list_(pa.float32())),
     })  # fmt: skip
     return {"format": model.format, "id": _digest(content, trees), "model": content}, table
 
@@ -144,13 +143,13 @@ def model_id(model: Model) -> str:
 
 def _digest(content: dict[str, Any], trees: Ensemble) -> str:
     digest = sha256(json.dumps(content, sort_keys=True).encode())
-    for array in (trees.features, trees.sides, trees.votes):
+    for array in (trees.features, trees.sides, trees.leaf_values):
         digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
     return digest.hexdigest()[:32]
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
-    """It names every level, and knows only the weight of its held-out rows: each is given the mean."""
+    """It names every category, and knows only the weight of its held-out rows: each is given the mean."""
     held_out = dict(content["held_out"])
     for name in ("positive", "negative"):
         weights, row_weight = np.array(held_out[f"{name}s"], np.float64), 1.0
@@ -187,19 +186,21 @@ def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
     frequencies = np.zeros((len(encoding.edges), N_BINS))
     for row, shares in zip(frequencies, content["frequencies"], strict=True):
         row[: len(shares)] = shares
+    held_out = {name: np.array(values, np.float64) for name, values in content["held_out"].items()}
+    training = dict(content["training"])
+    recorded = {name: training.pop(name) for name in RECORDED_FIELDS}
     return Model(
-        encoding,
-        trees,
-        Calibration(**content["calibration"]),
-        Classes(**content["classes"]),
-        Decision(**content["decision"]),
-        Tally(
-            **{name: np.array(values, np.float64) for name, values in content["held_out"].items()}
-        ),
-        frequencies,
-        np.array(content["importances"], np.float64),
-        content["training"],
-        format_,
+        encoding=encoding,
+        trees=trees,
+        calibration=Calibration(**content["calibration"]),
+        classes=Classes(**content["classes"]),
+        decision=Decision(**content["decision"]),
+        held_out=Tally(**held_out),
+        frequencies=frequencies,
+        importances=np.array(content["importances"], np.float64),
+        training=training,
+        format=format_,
+        **recorded,
     )
 
 
@@ -207,10 +208,10 @@ def _check_bounds(model: Model) -> None:
     """A checksum can be forged, and kernels check no index: so check here what they rely on."""
     encoding, features = model.encoding, model.trees.features
     for column in encoding.columns:
-        n_levels = len(encoding.levels[column.name]) if column.kind == "text" else 0
+        n_categories = len(encoding.levels[column.name]) if column.kind == "text" else 0
         widths = {
             "number": 1,
-            "text": width_of_levels(n_levels),
+            "text": width_of_categories(n_categories),
             "time": 4,
             "vector": max(1, int(column.width)),
         }
@@ -218,9 +219,11 @@ def _check_bounds(model: Model) -> None:
         if column.kind == "text":
             bits = encoding.hash_bits[column.name]
             _check(type(bits) is int and 0 < bits <= MAX_HASH_BITS, "its hashes are too long")
-            for level in encoding.levels[column.name]:
-                is_hash = type(level) is int and 0 <= level < 1 << bits
-                _check(is_hash or isinstance(level, str), "a level is neither text nor a hash")
+            for category in encoding.levels[column.name]:
+                is_hash = type(category) is int and 0 <= category < 1 << bits
+                _check(
+                    is_hash or isinstance(category, str), "a category is neither text nor a hash"
+                )
         _check(column.width == widths[column.kind], "a column has the wrong width")
     _check(
         sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing"
@@ -231,7 +234,7 @@ def _check_bounds(model: Model) -> None:
         "bins are out of order",
     )
     _check(((features >= 0) & (features < len(encoding.edges))).all(), "a tree names no feature")
-    _check(np.isfinite(model.trees.votes).all(), "a vote is not a number")
+    _check(np.isfinite(model.trees.leaf_values).all(), "a leaf value is not a number")
     _check(_is_tally(model.held_out), "its held-out rows do not add up")
     constants = *vars(model.calibration).values(), model.threshold
     _check(all(map(math.isfinite, constants)), "its calibration is not a number")

@@ -1,8 +1,7 @@
-"""The one row hash. It assigns partitions and folds, and orders a task's rows.
+"""The one row hash. It assigns tasks and folds, and orders a task's rows.
 
-A row's *key* is the hash of its features with the lowest bit replaced by its class (1 for the
-minority), so sorting by key brings identical rows together. Separate bits serve separate ends:
-1 to 17 pick a counting cell, 18 to 41 a position, and the highest decide the order.
+A row's *key* is the hash of its features with the lowest bit replaced by its class, so sorting by
+key brings identical rows together. Separate bits serve separate ends, and are named below.
 """
 
 from collections.abc import Sequence
@@ -13,9 +12,18 @@ import pyarrow as pa
 from oss_spark.core.jit import Array, frozen, helper, kernel
 from oss_spark.core.table.columns import Column, entries, numbers, per_level, utf8_bytes
 
-N_CELLS = 1 << 17
 ONE = np.uint64(1)
-_POSITION = np.uint64(2**42 - 2**18)
+
+# The fields of a key, from the lowest bit up. The highest bits also decide the rows' order.
+CLASS_BIT = ONE  # bit 0: set for the minority
+_BUCKET_SHIFT, N_BUCKETS = (
+    np.uint64(1),
+    1 << 17,
+)  # bits 1 to 17: the hash bucket that counts the row
+_POSITION_MASK, _POSITION_END = np.uint64(2**42 - 2**18), 2.0**42  # bits 18 to 41: see `positions`
+PERIOD_SHIFT = np.uint64(46)  # a training row's period is mixed into bits 46 and 47,
+CLUSTER_SHIFT = np.uint64(48)  # and its cluster into those above
+
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _NULL = np.uint64(0x7FF8000000000000)
 
@@ -32,7 +40,7 @@ def row_keys(
         else:
             _absorb(canonical(column, values), first, state)
         first += column.width
-    keys: Array = scramble(state) & ~ONE | is_minority
+    keys: Array = scramble(state) & ~CLASS_BIT | is_minority
     return keys
 
 
@@ -47,21 +55,27 @@ def canonical(column: Column, values: pa.Array) -> Array:
 
 
 def minority_of(keys: Array) -> Array:
-    return (keys & ONE).astype(bool)
+    return (keys & CLASS_BIT).astype(bool)
+
+
+def rows_by_class(keys: Array) -> tuple[Array, Array]:
+    """The indices of the majority's rows, and of the minority's."""
+    is_minority = minority_of(keys)
+    return np.flatnonzero(~is_minority), np.flatnonzero(is_minority)
 
 
 def checksum(keys: Array) -> Array:
     """Rows, minority rows and a sum of keys. Those of a table's parts add up to the table's."""
-    return np.array([len(keys), (keys & ONE).sum(), keys.sum()], np.uint64)
+    return np.array([len(keys), (keys & CLASS_BIT).sum(), keys.sum()], np.uint64)
 
 
 def positions(keys: Array) -> Array:
     """Where each row falls on a circle of length 1, whatever its class."""
-    return ((keys & _POSITION).view(np.int64) * 2.0**-42).astype(np.float32)
+    return ((keys & _POSITION_MASK).view(np.int64) * (1 / _POSITION_END)).astype(np.float32)
 
 
-def cells_of(keys: Array) -> Array:
-    return ((keys >> ONE) & np.uint64(N_CELLS - 1)).view(np.int64)
+def buckets_of(keys: Array) -> Array:
+    return ((keys >> _BUCKET_SHIFT) & np.uint64(N_BUCKETS - 1)).view(np.int64)
 
 
 @kernel
@@ -70,7 +84,8 @@ def find_distinct(keys: Array) -> tuple[Array, Array]:
 
     Hashes are spread evenly, so buckets leave little for an insertion sort: it takes linear time.
     """
-    n_buckets, half = np.uint64(len(keys) + 1), np.uint64(32)
+    n_buckets = np.uint64(len(keys) + 1)
+    half = np.uint64(32)  # the high half of a key picks its bucket
     starts = np.zeros(len(keys) + 2, np.uint32)
     for key in keys:
         starts[((key >> half) * n_buckets >> half) + ONE] += 1
@@ -88,7 +103,8 @@ def find_distinct(keys: Array) -> tuple[Array, Array]:
                 order[j], ordered[j] = order[j - 1], ordered[j - 1]
                 j -= 1
             order[j], ordered[j] = row, key
-    places, n_distinct = np.empty(len(keys), np.int64), 0
+    places = np.empty(len(keys), np.int64)
+    n_distinct = 0
     for i in range(len(keys)):
         row = order[i]
         if i == 0 or ordered[i] != ordered[i - 1]:

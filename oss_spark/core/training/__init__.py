@@ -1,1 +1,27 @@
-"""The plan, the map and the reduce, on threads or on Spark's executors."""
+"""From a profiled table to a model: M tasks each boost their share of the rows, and their mean votes.
+
+In reading order:
+
+    driver               `prepare` before the tasks and `reduce` after them; start here
+    settings             defaults from the size of the table (the numbers are in `core/tuning.py`)
+    plan                 which rows each task trains on and holds out
+      forward, repeats     the same for a log, and for rows that repeat
+    binner, rows         a batch of the table to the binned rows that tasks receive
+      importance_sampling  which rows of a large majority go on
+    task                 one task: select, balance, boost, score its fold, refit
+      boosting             the boosting loop; `trees/` has its parts
+      held_out             early stopping, and the tally of held-out margins
+      linear_term          a logistic regression beside the trees, on small tables
+      dequantising         values from bins, for neighbour searches and the linear term
+    distillation         fewer trees from many tasks
+    quantile_matching    held-out margins on the scale of the merged vote
+    diagnostics          importances and notes
+
+A *task* is what the user's options and the summary call a partition. *Vote* means only the mean of
+the tasks' margins.
+
+A new kind of column becomes bins in `features/encoding.py`; from there on, a feature is only its bins
+and `is_category`. A constraint on leaves is a field of `Settings` and of `LeafRule`, and is applied
+in `trees/leaves.py`. `linear_term.as_trees` and `distillation.distil` also make leaf values, and must
+respect it too.
+"""

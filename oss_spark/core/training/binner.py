@@ -11,21 +11,23 @@ from oss_spark.core.features.input_schema import InputSchema
 from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import checksum, minority_of
 from oss_spark.core.training.forward import Forward
+from oss_spark.core.training.importance_sampling import ImportanceSampler
 from oss_spark.core.training.rows import N_CLUSTERS, Period, Rows
-from oss_spark.core.training.thinning import Thinning
 
 
 @dataclass(frozen=True, eq=False)
 class Receipt:
     """What the map saw. Those of a table's parts add up to the table's."""
 
-    checksum: Array  # of the rows that the first pass saw too
-    n_shed: int
+    checksum: Array  # of the rows that the profile saw too
+    n_dropped: int  # by importance sampling
     n_late: Array  # rows of the majority, and of the minority
 
     def __add__(self, other: "Receipt") -> "Receipt":
         return Receipt(
-            self.checksum + other.checksum, self.n_shed + other.n_shed, self.n_late + other.n_late
+            self.checksum + other.checksum,
+            self.n_dropped + other.n_dropped,
+            self.n_late + other.n_late,
         )
 
 
@@ -34,18 +36,18 @@ class Binner:
     inputs: InputSchema
     encoding: Encoding
     forward: Forward | None
-    thinning: Thinning | None
+    sampler: ImportanceSampler | None
 
     def rows(self, batch: pa.RecordBatch) -> tuple[Rows, Receipt]:
         inputs = self.inputs
         bins, keys, weights = self.encoding.bin(batch), inputs.keys(batch), inputs.weights(batch)
         periods, clusters = self._place(batch)
         is_late = periods == Period.LATE
-        surveyed = keys[~is_late] if "validation_col" in inputs.roles else keys
+        profiled = keys[~is_late] if "validation_col" in inputs.roles else keys
         n_late = np.bincount(minority_of(keys[is_late]), minlength=2)
         factors = np.ones(len(keys))
-        if self.thinning:
-            factors = self.thinning.factors(bins, keys)
+        if self.sampler:
+            factors = self.sampler.factors(bins, keys)
             kept = np.flatnonzero(factors)
             bins, keys, weights, factors, periods, clusters = (
                 array.take(kept, axis=-1)
@@ -53,7 +55,7 @@ class Binner:
             )
         rows = Rows.of(transposed(bins), keys, weights * factors).placed(periods, clusters)
         rows.represented = factors
-        return rows, Receipt(checksum(surveyed), batch.num_rows - len(rows), n_late)
+        return rows, Receipt(checksum(profiled), batch.num_rows - len(rows), n_late)
 
     def _place(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
         """Each row's period and cluster."""

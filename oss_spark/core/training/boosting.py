@@ -1,104 +1,211 @@
-"""AdaBoost on one task's rows: draw a sample, grow a tree, let every row vote, and again."""
+"""Boost one task's rows.
+
+The default is Newton gradient boosting of the logistic loss, on histograms, with oblivious trees,
+L2-regularised leaf values, gradient-based row sampling and feature subsampling. In AdaBoost's terms
+that is the confidence-rated kind with bounded weights (Collins, Schapire and Singer 2002). `gentle`
+takes the same steps on the exponential loss, and `discrete` is Freund and Schapire's AdaBoost.
+
+Margins start at 0, and the classes are balanced through the starting gradients instead. So a margin
+is the log-odds at balanced classes, and calibration restores the true ratio.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.features.binning import transposed
 from oss_spark.core.jit import Array, kernel
+from oss_spark.core.table.hashing import minority_of
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import Settings
-from oss_spark.core.trees.candidates import Candidates
-from oss_spark.core.trees.cells import CAPACITY
-from oss_spark.core.trees.ensemble import Ensemble, find_leaves
-from oss_spark.core.trees.growing import grow_tree
-from oss_spark.core.trees.views import MOST_CELLS, N_GROUPS, Layout
-from oss_spark.core.trees.voting import ALGORITHMS, LOGISTIC, Ballot, draw, reweigh, set_votes
+from oss_spark.core.trees.coarse_bins import (
+    MAX_COARSE_BINS_PER_FEATURE,
+    N_COARSE_BINS,
+    BinLayout,
+    TrainingData,
+    bin_shares,
+)
+from oss_spark.core.trees.ensemble import Ensemble, Splits, find_leaves
+from oss_spark.core.trees.gradients import (
+    ALGORITHMS,
+    DISCRETE,
+    GradientState,
+    Scaling,
+    start_gradients,
+    update_gradients,
+)
+from oss_spark.core.trees.growing import Candidates, grow_tree
+from oss_spark.core.trees.leaves import (
+    LeafRule,
+    odds_factors,
+    set_leaf_values,
+    sum_by_leaf,
+    weighted_error,
+)
+from oss_spark.core.trees.sampling import FeatureSampler, features_per_tree, sample_rows
 
-_MOST_LUCK = 2.0  # among splits that few positives cannot tell apart, let each have its turn
+
+class _Draws(NamedTuple):
+    """How the trees of one stage sample, with all their randomness."""
+
+    n_rows: float  # about how many each tree draws
+    unit_hessians: bool  # whether splits are chosen by least squares
+    row_offsets: Array  # by tree
+    features: Array  # (trees, candidate features)
+    bin_offsets: Array  # the same
+    noise: Array  # one pool, which each tree reads from its own start
+
+
+class _Stage(NamedTuple):
+    """A few trees, for a kernel to fill in."""
+
+    splits: Splits
+    leaf_values: Array
+    gains: Array  # (trees, depth)
 
 
 class Booster:
-    """The rows' odds and weights, as trees vote on them one after another.
+    """The rows' gradients, as trees are added one after another. It serves one `grow` or one `refit`.
 
-    ``rows`` has the majority first. Each minority row starts out worth ``copies`` majority rows:
-    that is random oversampling, with nothing copied.
+    Each minority row starts out worth ``minority_factor`` majority rows: that is random
+    oversampling, with nothing copied.
     """
 
-    def __init__(self, rows: Rows, copies: float, layout: Layout, settings: Settings) -> None:
-        self.table, self.settings = (layout, transposed(rows.bins), rows.counts), settings
-        # Clipped, so that no product overflows a float32.
-        base = rows.unit_weights.clip(1e-15, 1e15).astype(np.float32)
-        kind, cells = ALGORITHMS.index(settings.algorithm), np.empty(len(rows), np.int64)
-        n_majority = len(rows) - int(np.count_nonzero(rows.is_minority))
-        odds = np.float32(np.clip(copies, 1e-15, 1e15) ** (1 if kind == LOGISTIC else 0.5))
-        self.ballot = Ballot(
-            base, np.repeat([1 / odds, odds], [n_majority, len(rows) - n_majority]),
-            cells, cells.view(np.int32), n_majority, kind, float(settings.learning_rate),
-            settings.smoothing, settings.is_careful,
-        )  # fmt: skip
-        weights = base * self.ballot.odds / (1 + (kind == LOGISTIC) * self.ballot.odds)
-        self.scale = CAPACITY / float(weights.sum(dtype=np.float64))
+    def __init__(
+        self, rows: Rows, minority_factor: float, layout: BinLayout, settings: Settings
+    ) -> None:
+        algorithm = ALGORITHMS.index(settings.algorithm)
+        self._settings = settings
+        self._data = TrainingData(transposed(rows.bins), rows.counts, layout)
+        self._rule = LeafRule(
+            algorithm,
+            float(settings.learning_rate),
+            settings.l2,
+            shrinks_to_parent=settings.is_small_table,
+        )
+        self._state, self._scaling = start_gradients(
+            rows.unit_weights, rows.end_of_majority(), minority_factor, algorithm
+        )
 
     def grow(self, rng: np.random.Generator) -> Iterator[Ensemble]:
-        """Yield a few trees at a time, so that the caller may stop."""
-        settings, (layout, _, counts) = self.settings, self.table
-        n_drawn = float(min(settings.sample_rows, len(counts))) if settings.sample_rows else np.inf
-        candidates = Candidates(layout.separations, not settings.sample_rows, settings.is_careful)
-        per_stage = 20 if settings.is_careful else 10  # careful trees take smaller steps
-        for done in range(0, settings.n_rounds, per_stage):
-            trees = Ensemble.blank(min(per_stage, settings.n_rounds - done), settings.max_depth)
-            phases = rng.random((len(trees), candidates.size + 1))
-            gains = np.zeros(trees.features.shape)
-            luck = np.ones(MOST_CELLS * (candidates.size + len(trees)), np.float32)
-            if settings.is_careful:
-                luck += _MOST_LUCK * rng.random(len(luck), np.float32) ** 2
-            n_useful, is_over, self.scale = _boost(
-                self.ballot, self.scale, *self.table, n_drawn, candidates.choose(len(trees), rng),
-                phases, luck, trees.features, trees.sides, trees.votes, gains,
-            )  # fmt: skip
+        """Yield a *stage* of a few trees at a time, so that the caller may stop early."""
+        settings, n_features = self._settings, len(self._data.bins)
+        sampler = FeatureSampler(
+            self._data.layout.separations,
+            features_per_tree(n_features) if settings.sample_rows else n_features,
+            settings.is_small_table,
+        )
+        is_small = settings.is_small_table
+        per_stage = tuning.SMALL_ROUNDS_PER_STAGE if is_small else tuning.ROUNDS_PER_STAGE
+        for n_done in range(0, settings.n_rounds, per_stage):
+            trees = Ensemble.blank(min(per_stage, settings.n_rounds - n_done), settings.max_depth)
+            stage = _Stage(trees.splits, trees.leaf_values, np.zeros(trees.features.shape))
+            draws = self._draw(len(trees), sampler, rng)
+            n_useful, has_ended, self._scaling = _boost(
+                self._state, self._scaling, self._data, self._rule, draws, stage
+            )
             yield trees[:n_useful]
-            if is_over:
+            if has_ended:
                 return
-            candidates.credit(trees.features, gains)
+            sampler.record(trees.features, stage.gains)
 
-    def revote(self, trees: Ensemble) -> Ensemble:
-        """The same questions, with the votes that these rows give them."""
-        votes, unused = np.zeros_like(trees.votes), np.empty((0, 0))
-        _boost(
-            self.ballot, self.scale, *self.table, 0.0, unused.astype(np.int32),
-            unused, np.empty(0, np.float32), trees.features, trees.sides, votes, unused,
-        )  # fmt: skip
-        return Ensemble(trees.features, trees.sides, votes)
+    def refit(self, trees: Ensemble) -> Ensemble:
+        """The same splits, with the leaf values that these rows give them."""
+        values = np.zeros_like(trees.leaf_values)
+        _refit(self._state, self._scaling, self._data.bins, self._rule, trees.splits, values)
+        return replace(trees, leaf_values=values)
+
+    def _draw(self, n_trees: int, sampler: FeatureSampler, rng: np.random.Generator) -> _Draws:
+        wanted, is_small = self._settings.sample_rows, self._settings.is_small_table
+        offsets = rng.random((n_trees, sampler.size + 1))
+        noise = np.ones(MAX_COARSE_BINS_PER_FEATURE * (sampler.size + n_trees), np.float32)
+        if is_small:
+            noise += tuning.MAX_SPLIT_NOISE * rng.random(len(noise), np.float32) ** 2
+        return _Draws(
+            n_rows=float(min(wanted, len(self._data.counts))) if wanted else np.inf,
+            unit_hessians=is_small,
+            row_offsets=offsets[:, -1].copy(),
+            features=sampler.draw(n_trees, rng),
+            bin_offsets=offsets[:, :-1].copy(),
+            noise=noise,
+        )
 
 
 @kernel
 def _boost(
-    ballot: Ballot, scale: float, layout: Layout, bins: Array, counts: Array, n_drawn: float,
-    candidates: Array, phases: Array, luck: Array, features: Array, sides: Array, votes: Array,
-    gains: Array,
-) -> tuple[int, bool, float]:  # fmt: skip
-    """Set the trees' votes, having grown each on ``n_drawn`` rows unless that is 0.
+    state: GradientState,
+    scaling: Scaling,
+    data: TrainingData,
+    rule: LeafRule,
+    draws: _Draws,
+    stage: _Stage,
+) -> tuple[int, bool, Scaling]:
+    """Fill in ``stage``. Returns how many trees are of use, and whether boosting has ended.
 
-    Returns how many are of use, whether discrete AdaBoost has ended, and the cells' next scale.
     It is one kernel, because threads that return to Python for every tree mostly wait for the GIL.
     """
-    leaves, factors = np.empty(len(counts), np.uint8), np.empty((2, votes.shape[1]), np.float32)
-    for row in range(len(leaves)):
-        leaves[row] = 0
-    factors[0, 0] = factors[1, 0] = 1
-    weight = reweigh(ballot, leaves, factors, scale)
-    for tree in range(len(votes)):
-        if n_drawn:
-            rows, gradients, curvatures = draw(ballot, max(weight / n_drawn, 1.0), phases[tree, -1])
-            grow_tree(
-                layout, bins, counts, rows, gradients, curvatures,
-                1.0 if ballot.is_careful else ballot.smoothing * scale, candidates[tree],
-                phases[tree], luck[tree * N_GROUPS :], features[tree], sides[tree], gains[tree],
-            )  # fmt: skip
-        find_leaves(bins, features[tree], sides[tree], leaves)
-        scale, error = set_votes(ballot, leaves, scale, votes[tree], factors)
-        if n_drawn and (error >= 0.5 or error == 0):
-            return tree + (error == 0), True, scale
-        weight = reweigh(ballot, leaves, factors, scale)
-    return len(votes), False, scale
+    leaves = np.empty(len(data.counts), np.uint8)
+    for tree in range(len(stage.leaf_values)):
+        splits = Splits(stage.splits.features[tree], stage.splits.sides[tree])
+        values = stage.leaf_values[tree]
+
+        # Choose the splits on a sample of the rows and features.
+        stride = max(scaling.total_gradient / draws.n_rows, 1.0)
+        sample = sample_rows(state, stride, draws.row_offsets[tree], draws.unit_hessians)
+        noise = draws.noise[tree * N_COARSE_BINS :]
+        candidates = Candidates(draws.features[tree], draws.bin_offsets[tree], noise)
+        l2 = 1.0 if draws.unit_hessians else rule.l2 * scaling.scale  # in the sample's units
+        gains = grow_tree(data, sample, candidates, l2, splits)
+        for depth in range(len(gains)):
+            stage.gains[tree, depth] = gains[depth]
+
+        # Set the leaf values from all rows.
+        find_leaves(data.bins, splits, leaves)
+        sums = sum_by_leaf(state, scaling.scale, leaves, len(values))
+        set_leaf_values(rule, sums, values)
+        if rule.algorithm == DISCRETE:
+            error = weighted_error(sums)
+            if error >= 0.5:  # no better than chance, so the tree is dropped
+                return tree, True, scaling
+            if error == 0:
+                return tree + 1, True, scaling
+
+        factors, scale = odds_factors(state, scaling.scale, sums, values)
+        scaling = update_gradients(state, leaves, factors, scale)
+    return len(stage.leaf_values), False, scaling
+
+
+@kernel
+def _refit(
+    state: GradientState,
+    scaling: Scaling,
+    bins: Array,
+    rule: LeafRule,
+    splits: Splits,
+    leaf_values: Array,
+) -> None:
+    """Overwrite ``leaf_values``, by boosting with splits that are given."""
+    leaves = np.empty(bins.shape[1], np.uint8)
+    for tree in range(len(leaf_values)):
+        values = leaf_values[tree]
+        find_leaves(bins, Splits(splits.features[tree], splits.sides[tree]), leaves)
+        sums = sum_by_leaf(state, scaling.scale, leaves, len(values))
+        set_leaf_values(rule, sums, values)
+        factors, scale = odds_factors(state, scaling.scale, sums, values)
+        scaling = update_gradients(state, leaves, factors, scale)
+
+
+def train_pilot(bins: Array, keys: Array, is_category: Array, settings: Settings) -> Ensemble:
+    """A small, quick model of rows of the profile's sample, for decisions that the driver takes.
+
+    ``bins`` is (features, rows), and holds both classes. They are given equal weight.
+    """
+    weights, is_minority = np.ones(len(keys)), minority_of(keys)
+    layout = BinLayout.of(bin_shares(bins, is_minority, weights), is_category)
+    rows = Rows.of(transposed(bins), keys, weights).majority_first()
+    minority_factor = np.count_nonzero(~is_minority) / np.count_nonzero(is_minority)
+    booster = Booster(rows, minority_factor, layout, replace(settings, **tuning.PILOT_SETTINGS))
+    return Ensemble.join(list(booster.grow(np.random.default_rng(settings.seed))))

@@ -1,23 +1,39 @@
-"""Validation forward in time: train on the earlier rows, and judge on the latest."""
+"""Validation forward in time: train on the earlier rows, and judge on the latest.
 
+Random folds flatter a log, since they put the same day, card and burst on both sides. But a birth
+date or an opening date only describes a row, and the rows that are latest by it are not the future.
+So the column that holds the time of the event is chosen with care.
+"""
+
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from oss_spark.core import tuning
+from oss_spark.core.features.encoding import Encoding
+from oss_spark.core.features.sample import Sample
 from oss_spark.core.features.timeline import Timeline, read_moments
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import kind_of
-from oss_spark.core.table.hashing import minority_of
+from oss_spark.core.scoring.intervals import Z_95
+from oss_spark.core.table.columns import category_mask, kind_of
+from oss_spark.core.table.hashing import minority_of, positions
+from oss_spark.core.training.boosting import train_pilot
 from oss_spark.core.training.rows import Period
+from oss_spark.core.training.settings import Settings
 from oss_spark.errors import InputError
-from oss_spark.options import parse_duration
+from oss_spark.options import TrainOptions, parse_duration
 
-LATE_SHARE = 0.25  # of the minority's rows are held out
-N_STRETCHES = 20  # of the held-out time. How the figures vary among them widens the intervals.
 MICROSECONDS_PER_DAY = 86_400e6
 _MIN_DAYS_FOR_DATES = 10  # a shorter log is described to the second
+_BIRTH = re.compile(r"birth|born|(^|[^a-z])dob($|[^a-z])", re.I)
+_LIFETIME = re.compile(
+    r"open|sign.?up|join|regist|enrol|since|hire|install|found|manufact|built|issue|expir|"
+    r"(account|customer|member|user|card|policy|contract).*(creat|start)",
+    re.I,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +58,7 @@ class Forward:
                 f"label_delay needs dates or timestamps, but {column!r} holds numbers of no known "
                 "unit; convert it."
             )
-        validates_from = first_late_moment(moments, is_minority)
+        validates_from = _first_late_moment(moments, is_minority)
         if validates_from is None:
             raise InputError(
                 f"No time in {column!r} has rows of both classes before it and after it, so there "
@@ -55,7 +71,7 @@ class Forward:
                 "validation rows; give a longer log, or a shorter delay."
             )
         late = moments[moments >= validates_from]
-        shares = np.arange(1, N_STRETCHES) / N_STRETCHES
+        shares = np.arange(1, tuning.N_STRETCHES) / tuning.N_STRETCHES
         return cls(
             column,
             is_calendar,
@@ -88,16 +104,120 @@ class Forward:
         return str(np.datetime_as_string(np.datetime64(int(moment), "us"), "D" if is_long else "s"))
 
 
-def first_late_moment(moments: Array, is_minority: Array) -> float | None:
+def choose_forward(
+    timeline: Timeline | None,
+    encoding: Encoding,
+    settings: Settings,
+    options: TrainOptions,
+    n_rows: int,
+) -> Forward | None:
+    """By the column that the user named, or else by one that proves to be the event's time."""
+    column, delay = options.time_col, options.label_delay
+    if timeline and column and timeline.n_missing[column]:
+        raise InputError(
+            f"The time column {column!r} has missing values; fill them or drop those rows."
+        )
+    if timeline and not column:
+        column = _find_event_time(timeline, encoding, settings, n_rows, must_exist=bool(delay))
+    if timeline and column:
+        return Forward.plan(timeline, column, delay)
+    if delay:
+        raise InputError(
+            "label_delay needs the time of each row's event, and no column of dates or timestamps "
+            "seems to hold it; name one with time_col."
+        )
+    return None
+
+
+def _first_late_moment(moments: Array, is_minority: Array) -> float | None:
     """Where the latest quarter of the minority starts. None if a side of it would lack a class."""
     of_minority = moments[is_minority & ~np.isnan(moments)]
     after_first = of_minority[of_minority > of_minority.min(initial=np.inf)]
     if not len(after_first):
         return None
-    start = max(np.quantile(of_minority, 1 - LATE_SHARE, method="lower"), after_first.min())
+    start = max(np.quantile(of_minority, 1 - tuning.LATE_SHARE, method="lower"), after_first.min())
     sides = is_minority[moments < start], is_minority[moments >= start]
     return float(start) if all(map(_has_both_classes, sides)) else None
 
 
 def _has_both_classes(is_minority: Array) -> bool:
     return bool(is_minority.any() and not is_minority.all())
+
+
+def _find_event_time(
+    timeline: Timeline, encoding: Encoding, settings: Settings, n_rows: int, must_exist: bool
+) -> str | None:
+    """A column that looks like a log's time is taken for one. A doubtful one must prove it."""
+    sample = timeline.sample.sample()
+    is_minority = minority_of(sample.keys)
+    candidates = {
+        name: read_moments(sample.rows, name)
+        for name, n_missing in timeline.n_missing.items()
+        if n_missing <= tuning.MAX_MISSING_TIMES * n_rows and not _BIRTH.search(name)
+    }
+    features = {column.name for column in encoding.columns}
+    # An event is the latest of a row's times, unless the user kept that one from the model.
+    names = sorted(
+        (name for name in candidates if _first_late_moment(candidates[name], is_minority)),
+        key=lambda name: (name not in features, -np.nanmean(candidates[name]), name),
+    )
+    for name in names:
+        if _looks_like_a_log(name, candidates[name]):
+            return name
+    for name in names:
+        if _folds_flatter(sample, candidates[name], encoding, settings):
+            return name
+    return names[0] if names and must_exist else None
+
+
+def _looks_like_a_log(name: str, moments: Array) -> bool:
+    first, last = np.nanquantile(moments, [0.01, 0.99])
+    is_short = last - first <= tuning.MAX_DAYS_OF_PLAIN_LOG * MICROSECONDS_PER_DAY
+    return bool(is_short and not _LIFETIME.search(name))
+
+
+def _folds_flatter(sample: Sample, moments: Array, encoding: Encoding, settings: Settings) -> bool:
+    """Whether the latest rows rank clearly better by random folds than by the earlier rows alone."""
+    is_minority = minority_of(sample.keys)
+    is_late = moments >= _first_late_moment(moments, is_minority)
+    bins = encoding.bin(sample.rows)
+    bins[_restates(bins, moments)] = 0
+    is_category = category_mask(encoding.columns)
+
+    def margins_of_late_rows(trains: Array) -> Array:
+        own = bins.compress(trains, axis=1)
+        pilot = train_pilot(own, sample.keys[trains], is_category, settings)
+        return pilot.margins(bins.compress(is_late, axis=1))
+
+    # Four folds train on three quarters of the rows, as the model of the earlier rows does.
+    folds = (positions(sample.keys) * 4).astype(np.int64) % 4
+    if any(len(set(is_minority[folds != fold])) < 2 for fold in range(4)):
+        return False
+    by_fold = [margins_of_late_rows(folds != fold) for fold in range(4)]
+    by_folds = np.choose(folds[is_late], by_fold)
+    forward = margins_of_late_rows(~is_late)
+    gap, error = _difference_in_auc(by_folds, forward, is_minority[is_late])
+    return gap > tuning.MIN_FLATTERY + Z_95 * error
+
+
+def _restates(bins: Array, moments: Array) -> Array:
+    """By feature: whether it rises or falls with the time."""
+    ranks = moments.argsort(kind="stable").argsort() - (len(moments) - 1) / 2
+    centred = bins - bins.mean(axis=1, keepdims=True)
+    sizes = np.linalg.norm(centred, axis=1) * np.linalg.norm(ranks)
+    return abs(centred @ ranks) > tuning.MAX_RANK_CORRELATION * sizes
+
+
+def _difference_in_auc(first: Array, second: Array, is_positive: Array) -> tuple[float, float]:
+    """Of two scores of the same rows, with its standard error (DeLong's)."""
+
+    def shares_outranked(scores: Array, of_class: Array) -> Array:
+        own, others = scores[of_class], np.sort(scores[~of_class])
+        return (others.searchsorted(own) + others.searchsorted(own, "right")) / 2 / len(others)
+
+    by_positive, by_negative = (
+        shares_outranked(first, of_class) - shares_outranked(second, of_class)
+        for of_class in (is_positive, ~is_positive)
+    )
+    variance = by_positive.var() / len(by_positive) + by_negative.var() / len(by_negative)
+    return float(by_positive.mean()), float(np.sqrt(variance))

@@ -54,9 +54,7 @@ def train(
 
     with single_threaded_blas():
         members = map_on_threads(run, range(plan.n_partitions), n_jobs)
-        return training.reduce(
-            members, reduce(add, receipts), {"label": label, "label_type": str(labels.type)}
-        )
+        return training.reduce(members, reduce(add, receipts), label, str(labels.type))
 
 
 def take_in(

@@ -10,20 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
-from oss_spark.core.table.hashing import N_CELLS, ONE, cells_of, minority_of, positions, scramble
-from oss_spark.core.training.pruning import MOST_MEMBERS
+from oss_spark.core.table.hashing import (
+    CLASS_BIT,
+    N_BUCKETS,
+    buckets_of,
+    minority_of,
+    positions,
+    scramble,
+)
 from oss_spark.core.training.repeats import Recurrence
 from oss_spark.core.training.rows import N_CLUSTERS, Period, Rows
 from oss_spark.core.training.settings import Settings
-
-MIN_PARTITIONS = 4
-MIN_TASK_ROWS, MIN_TASK_RATIO = 30_000, 4  # of the majority, and its ratio to the minority
-# Shedding keeps this many majority rows, this many for each minority row, and this share.
-FEWEST_KEPT, KEPT_RATIO, KEPT_SHARE = 40_000, 8, 1 / 6
-MAX_TASK_ROWS = 1_000_000  # of each class
-MAX_TASK_BYTES = 2**26  # of each class's bins
-MAX_DEALT_COPIES = 4096  # more copies are dealt in this many equal bundles
 
 
 class Scheme(NamedTuple):
@@ -33,118 +32,130 @@ class Scheme(NamedTuple):
     is_forward: bool  # the latest rows validate, and then the task trains again on all
     has_given_rows: bool  # the user's own rows validate
 
+    @property
+    def has_late_rows(self) -> bool:
+        return self.is_forward or self.has_given_rows
 
-class Split(NamedTuple):
-    training: Rows
+
+class TableSize(NamedTuple):
+    n_majority: int
+    n_minority: int
+    n_distinct: float  # about how many different rows the majority has
+    n_features: int
+
+
+class Arcs(NamedTuple):
+    """The lengths of a task's arcs."""
+
+    majority: float
+    minority: float
+    fold: float
+    late: float  # of the late rows, held out in place of a fold; 0 where none is late
+
+
+class Roles(NamedTuple):
+    """By row: whether it has the role in one task, or what share of its copies do."""
+
+    train: Array
+    held_out: Array
+    retrain: Array  # once the latest rows have served for validation, if that goes forward
+
+
+class TaskRows(NamedTuple):
+    """Each part has the majority first."""
+
+    train: Rows
     held_out: Rows
     n_events: Array  # by held-out row: how many independent events its copies are
-    final: Rows | None  # to train on again, once the latest rows have served for validation
+    retrain: Rows | None
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    n_partitions: int
-    kept_share: float  # of the majority's distinct rows, once the easy ones are shed
-    majority_arc: float
-    minority_arc: float
-    fold_arc: float
-    late_arc: float  # of the late rows, held out in place of a fold; 0 where none is late
-    by_group: bool  # whether a row's group decides its fold
-    refits: bool
+    n_partitions: int  # M, the number of tasks
+    kept_share: float  # of the majority's distinct rows, by importance sampling
+    arcs: Arcs
+    scheme: Scheme
     recurrence: Recurrence
-    crowded: Array  # by hash cell: whether it may hold a common row
+    is_crowded: Array  # by hash bucket: whether it may hold a common row
 
     @classmethod
     def make(
         cls,
-        sizes: tuple[int, int],
-        n_distinct: float,
-        n_features: int,
-        cells: Array,
+        size: TableSize,
+        bucket_counts: Array,
         recurrence: Recurrence,
         scheme: Scheme,
         settings: Settings,
     ) -> "Plan":
-        """``n_distinct`` is about how many different rows the majority has."""
-        n_majority, n_minority = sizes
-        cap = min(MAX_TASK_ROWS, MAX_TASK_BYTES // n_features)
-        budget = (settings.n_partitions or MOST_MEMBERS) * cap
-        n_kept = min(max(FEWEST_KEPT, KEPT_RATIO * n_minority, KEPT_SHARE * n_distinct), budget)
-        thins = settings.preset is None and (n_distinct > 1.5 * n_kept or n_distinct > budget)
-        kept_share = n_kept / n_distinct if thins else 1.0
-        n_partitions = settings.n_partitions or min(
-            max(MIN_PARTITIONS, ceil(max(n_distinct * kept_share, n_minority) / cap)), MOST_MEMBERS
-        )
-        n_majority = round(n_majority * kept_share)
-        by_group, has_late = scheme.by_group, scheme.is_forward or scheme.has_given_rows
-        fold = min(1 / max(n_partitions, MIN_PARTITIONS), cap / n_minority)
-        if not by_group and (has_late or settings.preset == "paper"):
-            fold = 0.0
-        if settings.preset == "paper":  # where R / M < 1, each partition matches the minority
-            majority, minority = max(1 / n_partitions, n_minority / n_majority), 1.0
-        else:  # partitions overlap where a disjoint one would be small or outnumbered
-            wanted = min(cap, max(MIN_TASK_ROWS, MIN_TASK_RATIO * n_minority))
-            majority, minority = max(1 / n_partitions, wanted / n_majority), cap / n_minority
-        if by_group:  # the fold then falls anywhere on the circle, and thins every arc
-            majority /= 1 - fold
-        late = max(1 / n_partitions, cap / n_majority) if has_late else 0.0
-        # Well above what a cell holds by chance, so that few uncommon rows travel to every task.
-        common = recurrence.min_copies + 2 * sum(sizes) // N_CELLS
-        arcs = min(majority, 1), min(minority, 1), fold, min(late, 1)
-        recurrence = replace(recurrence, min_copies=common)
-        crowded = cells >= common
-        return cls(
-            n_partitions, kept_share, *arcs, by_group, scheme.is_forward, recurrence, crowded
-        )
+        kept_share = _kept_share(size, settings)
+        n_needed = ceil(max(size.n_distinct * kept_share, size.n_minority) / _task_budget(size))
+        n_tasks = settings.n_partitions or min(max(tuning.MIN_TASKS, n_needed), tuning.MAX_TASKS)
+        kept = size._replace(n_majority=round(size.n_majority * kept_share))
+        arcs = _arcs(kept, n_tasks, scheme, is_paper=settings.preset == "paper")
+        # Well above what a bucket holds by chance, so that few uncommon rows travel to every task.
+        min_copies = recurrence.min_copies + 2 * (size.n_majority + size.n_minority) // N_BUCKETS
+        recurrence = replace(recurrence, min_copies=min_copies)
+        return cls(n_tasks, kept_share, arcs, scheme, recurrence, bucket_counts >= min_copies)
 
     def task_rows(self, n_majority: int, n_minority: int) -> tuple[int, int]:
         """About how many rows of each class a task receives, its fold included."""
-        extra = self.fold_arc + self.late_arc
-        return round(n_majority * self.kept_share * min(self.majority_arc + extra, 1)), round(
-            n_minority * min(self.minority_arc + extra, 1)
-        )
+        held_out = self.arcs.fold + self.arcs.late
+        majority = n_majority * self.kept_share * min(self.arcs.majority + held_out, 1)
+        minority = n_minority * min(self.arcs.minority + held_out, 1)
+        return round(majority), round(minority)
 
     def route(self, rows: Rows, task: int) -> Rows:
         """Those of ``rows`` that the task needs."""
-        roles = self._roles(positions(rows.keys), rows, np.s_[:], task)
-        return rows.take(np.flatnonzero(roles.any(axis=0) | self.crowded.take(cells_of(rows.keys))))
+        roles = self._roles(positions(rows.keys), rows, slice(None), task)
+        is_needed = roles.train | roles.held_out | roles.retrain
+        return rows.take(np.flatnonzero(is_needed | self.is_crowded.take(buckets_of(rows.keys))))
 
-    def split(self, rows: Rows, task: int) -> Split:
-        """Divide the task's distinct rows."""
-        shares = self._roles(positions(rows.keys), rows, np.s_[:], task)
+    def divide(self, rows: Rows, task: int) -> TaskRows:
+        """Divide the task's distinct rows, which are in key order."""
+        shares = self._roles(positions(rows.keys), rows, slice(None), task)
         recurring = self._recurring(rows)
-        if len(recurring):  # each copy gets its own position, as if it had its own hash
-            n_copies = np.minimum(rows.counts[recurring], MAX_DEALT_COPIES).astype(np.int64)
-            owners, starts = recurring.repeat(n_copies), n_copies.cumsum() - n_copies
-            serials = (np.arange(len(owners)) - starts.repeat(n_copies)).view(np.uint64)
-            copies = positions(scramble(rows.keys[owners] + serials + serials))
-            roles = self._roles(copies, rows, owners, task)
-            shares = shares.astype(np.float64)
-            shares[:, recurring] = np.add.reduceat(roles, starts, axis=1, dtype=np.int64) / n_copies
-        training, held_out, *final = (rows.scaled(share) for share in shares)
-        n_events = np.where(np.isin(held_out.keys, rows.keys[recurring]), held_out.counts, 1.0)
-        return Split(training, held_out, n_events, final[0] if final else None)
-
-    def _roles(self, places: Array, rows: Rows, owners: Array | slice, task: int) -> Array:
-        """One row of Booleans for each part of a ``Split``. Each place is that of one of ``owners``."""
-        is_minority, periods = minority_of(rows.keys[owners]), rows.periods[owners]
-        along = self._along(places, task)
-        in_arcs = (along <= self.majority_arc) & ~is_minority | (
-            along <= self.minority_arc
-        ) & is_minority
-        fold_along = (
-            self._along(rows.clusters[owners] / N_CLUSTERS, task) if self.by_group else along
+        if len(recurring):
+            shares = Roles(*(role.astype(np.float64) for role in shares))
+            for share, dealt in zip(shares, self._deal_copies(rows, recurring, task), strict=True):
+                share[recurring] = dealt
+        held_out = rows.scaled(shares.held_out)
+        return TaskRows(
+            train=rows.scaled(shares.train),
+            held_out=held_out,
+            n_events=np.where(np.isin(held_out.keys, rows.keys[recurring]), held_out.counts, 1.0),
+            retrain=rows.scaled(shares.retrain) if self.scheme.is_forward else None,
         )
-        in_fold = (fold_along >= 1 - self.fold_arc) & (self.fold_arc > 0)
-        trains, holds = in_arcs & ~in_fold, in_fold
-        if self.late_arc:
-            is_late = periods == Period.LATE
-            holds = is_late & (along <= self.late_arc) & (in_fold | (not self.by_group))
-            trains &= periods == Period.EARLY
-        return np.array([trains, holds, in_arcs][: 2 + self.refits])
 
-    def _along(self, places: Array, task: int) -> Array:
-        along: Array = places - np.float32(task / self.n_partitions)
+    def _deal_copies(self, rows: Rows, recurring: Array, task: int) -> Roles:
+        """The shares of the ``recurring`` rows, when each copy has a position of its own."""
+        n_copies = np.minimum(rows.counts[recurring], tuning.MAX_DEALT_COPIES).astype(np.int64)
+        owners = recurring.repeat(n_copies)
+        starts = n_copies.cumsum() - n_copies
+        serials = (np.arange(len(owners)) - starts.repeat(n_copies)).view(np.uint64)
+        copy_keys = scramble(rows.keys[owners] + serials + serials)
+        roles = self._roles(positions(copy_keys), rows, owners, task)
+        return Roles(*(np.add.reduceat(role, starts, dtype=np.int64) / n_copies for role in roles))
+
+    def _roles(self, on_circle: Array, rows: Rows, owners: Array | slice, task: int) -> Roles:
+        """Each position ``on_circle`` is that of one of ``owners``, among ``rows``."""
+        arcs, by_group = self.arcs, self.scheme.by_group
+        is_minority = minority_of(rows.keys[owners])
+        along = self._along(on_circle, task)
+        in_arcs = (along <= arcs.majority) & ~is_minority | (along <= arcs.minority) & is_minority
+        fold_along = self._along(rows.clusters[owners] / N_CLUSTERS, task) if by_group else along
+        in_fold = (fold_along >= 1 - arcs.fold) & (arcs.fold > 0)
+        train, held_out = in_arcs & ~in_fold, in_fold
+        if arcs.late:
+            periods = rows.periods[owners]
+            train &= periods == Period.EARLY
+            held_out = (periods == Period.LATE) & (along <= arcs.late) & (in_fold | (not by_group))
+        retrain = in_arcs if self.scheme.is_forward else np.zeros_like(in_arcs)
+        return Roles(train, held_out, retrain)
+
+    def _along(self, on_circle: Array, task: int) -> Array:
+        """How far each position is from the task's start."""
+        along: Array = on_circle - np.float32(task / self.n_partitions)
         along += along < 0
         return along
 
@@ -154,6 +165,43 @@ class Plan:
         if self.recurrence.needs_majority_copies:
             totals[rows.is_minority] = 0
         # Rows that differ only in class are adjacent in key order.
-        twins = np.flatnonzero(rows.keys[:-1] == rows.keys[1:] ^ ONE)
+        twins = np.flatnonzero(rows.keys[:-1] == rows.keys[1:] ^ CLASS_BIT)
         totals[twins] = totals[twins + 1] = totals[twins] + totals[twins + 1]
         return np.flatnonzero(totals >= self.recurrence.min_copies)
+
+
+def _task_budget(size: TableSize) -> int:
+    """The most rows of each class that a task should train on."""
+    return min(tuning.MAX_TASK_ROWS, tuning.MAX_TASK_BYTES // size.n_features)
+
+
+def _kept_share(size: TableSize, settings: Settings) -> float:
+    budget = (settings.n_partitions or tuning.MAX_TASKS) * _task_budget(size)
+    wanted = max(
+        tuning.MIN_KEPT_ROWS,
+        tuning.MIN_KEPT_PER_MINORITY * size.n_minority,
+        tuning.MIN_KEPT_SHARE * size.n_distinct,
+    )
+    n_kept = min(wanted, budget)
+    is_large = size.n_distinct > min(tuning.MIN_REDUCTION * n_kept, budget)
+    return n_kept / size.n_distinct if is_large and settings.preset is None else 1.0
+
+
+def _arcs(size: TableSize, n_tasks: int, scheme: Scheme, is_paper: bool) -> Arcs:
+    """``size`` counts only the majority rows that importance sampling keeps."""
+    budget, disjoint = _task_budget(size), 1 / n_tasks
+    fold = min(1 / max(n_tasks, tuning.MIN_TASKS), budget / size.n_minority)
+    if not scheme.by_group and (scheme.has_late_rows or is_paper):
+        fold = 0.0
+    if is_paper:  # where R / M < 1, each task's majority matches the minority
+        majority = max(disjoint, size.n_minority / size.n_majority)
+        minority = 1.0
+    else:  # arcs overlap where a disjoint one would be small or outnumbered
+        outnumbering = tuning.MIN_TASK_MAJORITY_PER_MINORITY * size.n_minority
+        wanted = min(budget, max(tuning.MIN_TASK_MAJORITY, outnumbering))
+        majority = max(disjoint, wanted / size.n_majority)
+        minority = budget / size.n_minority
+    if scheme.by_group:  # the fold then falls anywhere on the circle, and takes from every arc
+        majority /= 1 - fold
+    late = max(disjoint, budget / size.n_majority) if scheme.has_late_rows else 0.0
+    return Arcs(min(majority, 1), min(minority, 1), fold, min(late, 1))

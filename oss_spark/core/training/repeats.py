@@ -9,14 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.features.sample import Sample
 from oss_spark.core.jit import Array
-from oss_spark.core.table.hashing import ONE, minority_of
-
-MIN_REPEATING_SHARE = 0.8  # of the majority's rows, for a table in which rows usually recur
-MIN_CLASHING_SHARE = 0.25  # of the minority's distinct rows that occur in the majority too
-MIN_BINS_OF_MEASUREMENT = 100  # two rows do not share such a number by chance
-COMMON_TIMES_TYPICAL = 32  # a row with this many times the typical copies is no accident of a join
+from oss_spark.core.table.hashing import CLASS_BIT, minority_of
 
 
 @dataclass(frozen=True)
@@ -32,11 +28,11 @@ class Recurrence:
         fair = sample.regardless_of_class()
         keys, counts = sample.keys[fair], sample.counts[fair]
         copies = sample.counts[~minority_of(sample.keys)]
-        if copies[copies > 1].sum() >= MIN_REPEATING_SHARE * copies.sum() and (
+        if copies[copies > 1].sum() >= tuning.MIN_REPEATING_SHARE * copies.sum() and (
             _classes_clash(keys) or _repeat_by_chance(majority_shares, is_category, n_rows)
         ):
             return cls(2, needs_majority_copies=False)
-        min_copies = round(COMMON_TIMES_TYPICAL * np.median(copies))
+        min_copies = round(tuning.COMMON_TIMES_TYPICAL * np.median(copies))
         common = minority_of(keys[counts >= min_copies])
         # The minority's rows may recur only where the majority has as many rows that do.
         n_majority = np.count_nonzero(~common)
@@ -46,11 +42,13 @@ class Recurrence:
 def _classes_clash(keys: Array) -> bool:
     """Copies of one event share its label, so rows that differ only in it are separate events."""
     minority = keys[minority_of(keys)]
-    return bool(len(minority) and np.isin(minority ^ ONE, keys).mean() >= MIN_CLASHING_SHARE)
+    return bool(
+        len(minority) and np.isin(minority ^ CLASS_BIT, keys).mean() >= tuning.MIN_CLASHING_SHARE
+    )
 
 
 def _repeat_by_chance(shares: Array, is_category: Array, n_rows: int) -> bool:
     """Whether the columns have so few values that unrelated rows would often be identical."""
     same_bin = (shares**2).sum(axis=1)
-    is_measurement = ~is_category & (same_bin < 1 / MIN_BINS_OF_MEASUREMENT)
+    is_measurement = ~is_category & (same_bin < 1 / tuning.MIN_BINS_OF_MEASUREMENT)
     return bool(not is_measurement.any() and n_rows * same_bin.prod() >= 1)

@@ -7,12 +7,9 @@ from enum import IntEnum
 import numpy as np
 
 from oss_spark.core.jit import Array
-from oss_spark.core.table.hashing import find_distinct, minority_of
+from oss_spark.core.table.hashing import CLUSTER_SHIFT, PERIOD_SHIFT, find_distinct, minority_of
 
 N_CLUSTERS = 1 << 15
-# A row's period and cluster are mixed into its key from these bits up, above those that place it.
-PERIOD_SHIFT = np.uint64(46)
-CLUSTER_SHIFT = np.uint64(48)
 
 
 class Period(IntEnum):
@@ -26,7 +23,7 @@ class Rows:
     bins: Array  # uint8, (rows, features)
     keys: Array  # uint64: the row hash, with the class in its lowest bit
     counts: Array  # float64: how many identical rows each one stands for
-    represented: Array  # float64: the same, with the rows that were shed in their favour
+    represented: Array  # float64: the same, with the rows that importance sampling dropped for them
     weights: Array  # float64: the total weight of all those
     periods: Array  # uint8
     clusters: Array  # uint16: a hash of the row's group, or else its stretch of the late period
@@ -61,7 +58,7 @@ class Rows:
 
     @property
     def unit_weights(self) -> Array:
-        """Scaled so that a minority row weighs 1 on average: the unit of every smoothing."""
+        """Scaled so that a minority row weighs 1 on average: the unit of every L2."""
         return self.weights * (self.by_class(self.counts)[1] / self.by_class(self.weights)[1])
 
     def take(self, rows: Array | slice) -> "Rows":
@@ -80,6 +77,16 @@ class Rows:
         part.represented *= shares
         part.weights *= shares
         return part
+
+    def majority_first(self) -> "Rows":
+        return self.scaled(np.ones(len(self)))
+
+    def end_of_majority(self) -> int:
+        """The number of majority rows, for code that relies on their coming first."""
+        is_minority = self.is_minority
+        n_majority = len(self) - int(np.count_nonzero(is_minority))
+        assert is_minority[n_majority:].all(), "the majority's rows must come first"
+        return n_majority
 
     def by_class(self, amounts: Array) -> tuple[float, float]:
         """The sum of ``amounts`` over the majority, and over the minority."""

@@ -1,22 +1,14 @@
 """The options that the user left open, settled by the preset or the data."""
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
 from oss_spark.options import TrainOptions
-
-# Where selection was measured to hurt, `auto` leaves it out. On a small table, each majority row
-# near the border is needed. Where rows repeat, one removal takes a whole cell of the table.
-FEWEST_TO_SELECT = 160_000  # distinct majority rows
-MOST_COPIES = 1.1  # of the average one
-# Over many features, or mostly levels, distances are all alike: the search only takes longer.
-MOST_FEATURES, MOST_TEXT = 100, 0.5
-
-# Only a table that is small in both classes gains from careful trees; others lose much by them.
-SMALL_MINORITY, SMALL_MAJORITY = 1000, 6000
 
 PAPER: dict[str, Any] = {
     "n_partitions": 4,
@@ -28,10 +20,12 @@ PAPER: dict[str, Any] = {
     "goal": "sign",
     "stops_early": False,
     "sample_rows": None,
-    "is_careful": False,
-    "smoothing": 1e-6,
-    "trend_share": 0.0,
+    "is_small_table": False,
+    "l2": 1e-6,
+    "linear_weight": 0.0,
 }
+# The fields that have another name in a model's summary, whose keys are public.
+_SUMMARY_KEYS = {"is_small_table": "is_careful", "linear_weight": "trend_share", "l2": "smoothing"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,45 +45,77 @@ class Settings:
     goal: str = "f1"
     stops_early: bool
     sample_rows: int | None  # that each tree is grown on; None for all rows and all features
-    is_careful: bool  # choose splits by least squares with some luck, and shrink leaves to parents
-    trend_share: float  # the weight of a straight-line vote beside the trees
-    smoothing: float  # added to a leaf's curvature
+    is_small_table: bool  # splits by least squares with noise, and leaves shrunk to their parents
+    linear_weight: float  # of the linear term beside the trees
+    l2: float  # added to a leaf's hessian
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether some step of a task works on values, and not on bins alone."""
+        return self.selection != "none" or self.oversampling == "smote" or self.linear_weight > 0
+
+    def summary(self) -> dict[str, Any]:
+        return {_SUMMARY_KEYS.get(name, name): value for name, value in asdict(self).items()}
 
 
 def settle(
     options: TrainOptions, sizes: tuple[int, int], n_distinct: float, is_category: Array
 ) -> Settings:
-    """``n_distinct`` is about how many different rows the majority has."""
-    n_majority, n_minority = sizes
-
-    def by_size(few: float, many: float, size: float = n_minority) -> float:
-        """Few positives call for small, careful steps; many can support bold ones."""
-        return float(np.exp(np.interp(np.log(size), np.log([200, 5000]), np.log([few, many]))))
-
-    # Beside a large majority, small steps gain nothing, and every tree is one more to score.
-    pace = max(n_minority, min(n_distinct / 100, 2000))
-    is_small = n_minority < SMALL_MINORITY and n_distinct < SMALL_MAJORITY
-    # There, deep levels find only noise among many features, or with too few rows for the leaves.
-    by_width = np.interp(np.log(len(is_category)), np.log([25, 80]), [7, 5])
-    careful_depth = min(float(by_width), max(5.0, float(np.log2(sum(sizes))) - 3))
-    from_data: dict[str, Any] = {
-        "n_rounds": round(by_size(300, 100, pace)),
-        "max_depth": round(careful_depth if is_small else by_size(6, 8)),
-        "learning_rate": by_size(0.1, 0.4, pace),
-        "stops_early": options.n_rounds is None,
-        "sample_rows": round(by_size(1500 if is_small else 3000, 10000)),
-        "is_careful": is_small,
-        "trend_share": 0.3 if is_small and options.n_rounds is None else 0.0,
-        "smoothing": by_size(0.3, 2.0),
-    }
+    """``sizes`` are the majority's and the minority's, and ``n_distinct`` the majority's different rows."""
+    n_majority, _ = sizes
+    defaults = _defaults(sizes, n_distinct, len(is_category))
+    if options.n_rounds is not None:  # the user gets exactly that many trees from each task
+        defaults |= {"stops_early": False, "linear_weight": 0.0}
     given = {
-        f.name: value
-        for f in fields(Settings)
-        if (value := getattr(options, f.name, None)) is not None
+        field.name: value
+        for field in fields(Settings)
+        if (value := getattr(options, field.name, None)) is not None
     }
-    settings = Settings(**from_data | (PAPER if options.preset else {}) | given)
-    is_safe = n_distinct >= max(FEWEST_TO_SELECT, n_majority / MOST_COPIES)
-    is_safe &= len(is_category) <= MOST_FEATURES and is_category.mean() <= MOST_TEXT
-    return (
-        settings if is_safe or settings.selection != "auto" else replace(settings, selection="none")
+    settings = Settings(**defaults | (PAPER if options.preset else {}) | given)
+    if settings.selection == "auto" and not _suits_selection(n_majority, n_distinct, is_category):
+        return replace(settings, selection="none")
+    return settings
+
+
+def _defaults(sizes: tuple[int, int], n_distinct: float, n_features: int) -> dict[str, Any]:
+    _, n_minority = sizes
+    from_majority = n_distinct / tuning.MAJORITY_ROWS_PER_MINORITY_ROW
+    n_for_steps = max(n_minority, min(from_majority, tuning.MAX_MINORITY_ROWS_FROM_MAJORITY))
+    defaults: dict[str, Any] = {
+        "n_rounds": round(_by_size(tuning.N_ROUNDS, n_for_steps)),
+        "learning_rate": _by_size(tuning.LEARNING_RATE, n_for_steps),
+        "max_depth": round(_by_size(tuning.MAX_DEPTH, n_minority)),
+        "sample_rows": round(_by_size(tuning.ROWS_PER_TREE, n_minority)),
+        "l2": _by_size(tuning.L2, n_minority),
+        "stops_early": True,
+        "is_small_table": False,
+        "linear_weight": 0.0,
+    }
+    if n_minority < tuning.SMALL_MINORITY and n_distinct < tuning.SMALL_MAJORITY:
+        by_width = on_log_scale(tuning.SMALL_DEPTH_BY_FEATURES, n_features)
+        by_rows = float(np.log2(sum(sizes) / tuning.SMALL_ROWS_PER_LEAF))
+        defaults |= {
+            "max_depth": round(min(by_width, max(tuning.SMALL_MIN_DEPTH, by_rows))),
+            "sample_rows": round(_by_size(tuning.SMALL_ROWS_PER_TREE, n_minority)),
+            "is_small_table": True,
+            "linear_weight": tuning.LINEAR_TERM_WEIGHT,
+        }
+    return defaults
+
+
+def _suits_selection(n_majority: int, n_distinct: float, is_category: Array) -> bool:
+    return bool(
+        n_distinct >= tuning.MIN_ROWS_TO_SELECT
+        and n_distinct >= n_majority / tuning.MAX_MEAN_COPIES_TO_SELECT
+        and len(is_category) <= tuning.MAX_FEATURES_TO_SELECT
+        and is_category.mean() <= tuning.MAX_TEXT_SHARE_TO_SELECT
     )
+
+
+def _by_size(setting: tuning.BySize, size: float) -> float:
+    return float(np.exp(np.interp(np.log(size), np.log(tuning.MINORITY_SIZES), np.log(setting))))
+
+
+def on_log_scale(by_size: Mapping[int, float], size: float) -> float:
+    """Interpolate between the values at the given sizes, and hold the ends beyond them."""
+    return float(np.interp(np.log(size), np.log(list(by_size)), list(by_size.values())))

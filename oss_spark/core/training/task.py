@@ -1,4 +1,4 @@
-"""The map: one task cleans, balances and boosts its own rows, and needs nothing from the others."""
+"""The map: one task selects, balances and boosts its own rows, and needs nothing from the others."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,28 +6,28 @@ from functools import partial
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.features.binning import MISSING, N_BINS, transposed
-from oss_spark.core.features.likeness import order_bins
+from oss_spark.core.features.category_order import order_bins
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.slabs import Cloud, select_in_blocks
-from oss_spark.core.neighbours.smote import Parents, interpolate
+from oss_spark.core.neighbours.smote import Parents
 from oss_spark.core.scoring.metrics import Tally
-from oss_spark.core.table.hashing import ONE
+from oss_spark.core.table.hashing import CLASS_BIT, rows_by_class
 from oss_spark.core.training.boosting import Booster
-from oss_spark.core.training.decoding import Decoder
-from oss_spark.core.training.holding_out import tally_of, while_it_helps, with_new_levels_pooled
-from oss_spark.core.training.plan import Plan, Split
+from oss_spark.core.training.dequantising import Dequantiser
+from oss_spark.core.training.held_out import stop_early, tally_of, with_new_categories_pooled
+from oss_spark.core.training.linear_term import as_trees, fit_linear_term
+from oss_spark.core.training.plan import Plan, TaskRows
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import Settings
-from oss_spark.core.training.signals import bin_shares
-from oss_spark.core.training.trend import MAX_FEATURES, as_trees, fit_trend
+from oss_spark.core.trees.coarse_bins import BinLayout, bin_shares
 from oss_spark.core.trees.ensemble import Ensemble
-from oss_spark.core.trees.views import Layout
 
-Account = dict[str, int | str]
+Account = dict[str, int | str]  # a task's entry in the summary's "partitions"
 
-_TRACE = 1e-9
-MOST_LINKED = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
+_TINY_SHARE = 1e-9
+_SMOTE_CHUNK_VALUES = 2**18  # held as float64 at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,15 @@ class TaskConfig:
 
     settings: Settings
     plan: Plan
-    decoder: Decoder | None  # for the steps that need values, not bins
     is_category: Array  # by feature
     ordered_bins: Array  # as the encoding gives them
     sample_size: int  # rows of each class that are enough to see how the features are spread
+    optional_dequantiser: Dequantiser | None  # it is learned only if the settings need values
+
+    @property
+    def dequantiser(self) -> Dequantiser:
+        assert self.optional_dequantiser, "Settings.needs_values must cover this step"
+        return self.optional_dequantiser
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +52,8 @@ class TaskResult:
     """What one task hands back."""
 
     trees: Ensemble
-    trend: Array  # (features, bins): a vote that the reduce turns into trees
-    judged: Ensemble  # the whole vote as it was when it scored the held-out rows
+    linear_term: Array  # (features, bins); the reduce turns the tasks' sum into trees
+    validated: Ensemble  # both together, as they were when they scored the held-out rows
     held_out: Tally  # of those margins, with the minority as positives
     account: Account
 
@@ -56,94 +61,107 @@ class TaskResult:
 def run_task(config: TaskConfig, task: int, parts: Iterable[Rows]) -> TaskResult:
     """``parts`` hold the rows routed to the task, in any order."""
     rng = np.random.default_rng([config.settings.seed, task])
-    split = config.plan.split(Rows.stack(list(parts)).distinct(), task)
-    member = _learn(split, config, rng)
-    if split.final is None:
-        return member
-    n_rounds = len(member.trees) or config.settings.n_rounds
+    rows = config.plan.divide(Rows.stack(list(parts)).distinct(), task)
+    result = _train(rows, config, rng)
+    return result if rows.retrain is None else _retrain(result, rows.retrain, config, rng)
+
+
+def _train(given: TaskRows, config: TaskConfig, rng: np.random.Generator) -> TaskResult:
+    rows, held_out, settings = given.train, given.held_out, config.settings
+    n_features = len(config.is_category)
+    linear_term = np.zeros((n_features, N_BINS))
+    account = _opening_account(given)
+    if not all(rows.by_class(rows.counts)):
+        no_trees = Ensemble.blank(0, settings.max_depth)
+        return TaskResult(no_trees, linear_term, no_trees, Tally.empty(), account)
+
+    layout = _lay_out_bins(rows, config)
+    held_out_bins = with_new_categories_pooled(held_out, rows, config.is_category)
+    if settings.linear_weight and n_features <= tuning.LINEAR_MAX_FEATURES:
+        linear_term = settings.linear_weight * fit_linear_term(rows, config.dequantiser)
+
+    if settings.selection != "none":
+        rows, removed = _select(rows, config)
+        account |= removed
+    if settings.oversampling != "none":
+        n_majority, n_minority = rows.by_class(rows.counts)
+        n_lacking = max(round(n_majority - n_minority), 0)
+        account["added_by_oversampling"] = n_lacking
+        if settings.oversampling == "smote":  # weights make up for what it does not add
+            rows = _with_smote_rows(rows, min(n_lacking, len(rows)), config, rng)
+
+    stages = _balanced_booster(rows, layout, settings).grow(rng)
+    trees, margins = stop_early(stages, held_out, held_out_bins, settings)
+    linear_trees = as_trees(linear_term, settings.max_depth)
+    validated = Ensemble.join([trees, linear_trees])
+    if not len(held_out):
+        return TaskResult(trees, linear_term, validated, Tally.empty(), account)
+
+    tally = tally_of(held_out, given.n_events, margins + linear_trees.margins(held_out_bins))
+    if not config.plan.scheme.has_late_rows:  # now that the fold is scored, it can teach too
+        with_fold = Rows.stack([rows, held_out]).majority_first()
+        trees = _balanced_booster(with_fold, layout, settings).refit(trees)
+    return TaskResult(trees, linear_term, validated, tally, account)
+
+
+def _retrain(
+    first: TaskResult, rows: Rows, config: TaskConfig, rng: np.random.Generator
+) -> TaskResult:
+    """Train anew with the latest rows too, for as many rounds. The first figures stand."""
+    n_rounds = len(first.trees) or config.settings.n_rounds
     settings = replace(config.settings, n_rounds=n_rounds, stops_early=False)
-    everything = Split(split.final, split.held_out.take(slice(0)), np.empty(0), None)
-    refitted = _learn(everything, replace(config, settings=settings), rng)
-    scored: Account = {"held_out_rows": member.account["held_out_rows"]}
-    return replace(
-        member, trees=refitted.trees, trend=refitted.trend, account=refitted.account | scored
-    )
+    all_train = TaskRows(rows, held_out=rows.take(slice(0)), n_events=np.empty(0), retrain=None)
+    second = _train(all_train, replace(config, settings=settings), rng)
+    account = second.account | {"held_out_rows": first.account["held_out_rows"]}
+    return replace(first, trees=second.trees, linear_term=second.linear_term, account=account)
 
 
-def _learn(split: Split, config: TaskConfig, rng: np.random.Generator) -> TaskResult:
-    rows, held_out = split.training, split.held_out
-    settings, trend = config.settings, np.zeros((rows.bins.shape[1], N_BINS))
-    n_majority, n_minority = rows.by_class(rows.counts)
-    account: Account = {
+def _opening_account(rows: TaskRows) -> Account:
+    n_majority, n_minority = rows.train.by_class(rows.train.counts)
+    return {
         "majority_rows": round(n_majority),
         "minority_rows": round(n_minority),
-        "held_out_rows": round(held_out.counts.sum()),
+        "held_out_rows": round(rows.held_out.counts.sum()),
         "selection": "none",
         "removed_by_cnn": 0,
         "removed_by_tomek": 0,
         "added_by_oversampling": 0,
     }
-    if not (n_majority and n_minority):
-        no_trees = Ensemble.blank(0, settings.max_depth)
-        return TaskResult(no_trees, trend, no_trees, Tally.empty(), account)
-
-    layout, decoder = _lay_out(rows, config), config.decoder
-    bins = with_new_levels_pooled(held_out, rows, config.is_category)
-    if decoder and settings.trend_share and len(trend) <= MAX_FEATURES:
-        trend = settings.trend_share * fit_trend(rows, decoder)
-    if decoder and settings.selection != "none":
-        rows, removed = _clean(rows, decoder, settings)
-        account |= removed
-    if settings.oversampling != "none":
-        n_majority, n_minority = rows.by_class(rows.counts)
-        n_new = account["added_by_oversampling"] = max(round(n_majority - n_minority), 0)
-        if decoder and settings.oversampling == "smote":
-            rows = _add_synthetic(rows, min(n_new, len(rows)), decoder, settings.block_rows, rng)
-    stages = _balanced(rows, layout, settings).grow(rng)
-    trees, margins = while_it_helps(stages, held_out, bins, settings)
-    line = as_trees(trend, settings.max_depth)
-    judged, tally = Ensemble.join([trees, line]), Tally.empty()
-    if len(held_out):
-        tally = tally_of(held_out, split.n_events, margins + line.margins(bins))
-    if len(held_out) and not config.plan.late_arc:  # now that the fold is scored, it can teach too
-        both = Rows.stack([rows, held_out])
-        trees = _balanced(both.scaled(np.ones(len(both))), layout, settings).revote(trees)
-    return TaskResult(trees, trend, judged, tally, account)
 
 
-def _lay_out(rows: Rows, config: TaskConfig) -> Layout:
+def _lay_out_bins(rows: Rows, config: TaskConfig) -> BinLayout:
     """It depends on labels, so it comes from the task's own training rows."""
-    is_minority = rows.is_minority
-    some = [
-        np.flatnonzero(of_class)[: config.sample_size] for of_class in (~is_minority, is_minority)
-    ]
-    sample = rows.take(np.concatenate(some))
+    firsts = [of_class[: config.sample_size] for of_class in rows_by_class(rows.keys)]
+    sample = rows.take(np.concatenate(firsts))
     bins = transposed(sample.bins)
     orders = order_bins(bins, config.is_category, config.ordered_bins.sum(axis=1))
     shares = bin_shares(bins, sample.is_minority, sample.represented)
     # A bin that these rows happen to lack still belongs between its neighbours.
-    return Layout.of(shares + _TRACE * config.ordered_bins, config.is_category, orders)
+    return BinLayout.of(shares + _TINY_SHARE * config.ordered_bins, config.is_category, orders)
 
 
-def _balanced(rows: Rows, layout: Layout, settings: Settings) -> Booster:
+def _balanced_booster(rows: Rows, layout: BinLayout, settings: Settings) -> Booster:
     majority_weight, minority_weight = rows.by_class(rows.weights)
-    copies = 1.0 if settings.oversampling == "none" else majority_weight / minority_weight
-    return Booster(rows, copies, layout, settings)
+    minority_factor = 1.0 if settings.oversampling == "none" else majority_weight / minority_weight
+    return Booster(rows, minority_factor, layout, settings)
 
 
-def _cloud(rows: Rows, decoder: Decoder) -> Cloud:
-    return Cloud(
-        decoder.metric, rows.keys, rows.counts, partial(decoder.values, rows.bins, rows.keys)
-    )
+def _cloud(rows: Rows, dequantiser: Dequantiser) -> Cloud:
+    values = partial(dequantiser.values, rows.bins, rows.keys)
+    return Cloud(dequantiser.metric, rows.keys, rows.counts, values)
 
 
-def _clean(rows: Rows, decoder: Decoder, settings: Settings) -> tuple[Rows, Account]:
-    method = "oss" if settings.selection == "auto" else settings.selection
+def _select(rows: Rows, config: TaskConfig) -> tuple[Rows, Account]:
+    """One-sided selection: condensed nearest neighbour, then Tomek links."""
+    settings = config.settings
+    is_auto = settings.selection == "auto"
+    method = "oss" if is_auto else settings.selection
     condensed, is_linked = select_in_blocks(
-        _cloud(rows, decoder), settings.block_rows, method, settings.condense
+        _cloud(rows, config.dequantiser), settings.block_rows, method, settings.condense
     )
-    linked, remaining = condensed[is_linked].sum(), rows.by_class(condensed)[0]
-    if linked == remaining or (settings.selection == "auto" and linked > MOST_LINKED * remaining):
+    n_linked = condensed[is_linked].sum()
+    n_majority, _ = rows.by_class(condensed)
+    if n_linked == n_majority or (is_auto and n_linked > tuning.MAX_TOMEK_SHARE * n_majority):
         is_linked[:] = False
         method = "cnn" if method == "oss" else "none"
     account: Account = {
@@ -154,21 +172,17 @@ def _clean(rows: Rows, decoder: Decoder, settings: Settings) -> tuple[Rows, Acco
     return rows.scaled(np.where(is_linked, 0.0, condensed / rows.counts)), account
 
 
-def _add_synthetic(
-    rows: Rows, n_new: int, decoder: Decoder, block_rows: int, rng: np.random.Generator
-) -> Rows:
-    cloud, minority = _cloud(rows, decoder), np.flatnonzero(rows.is_minority)
-    parents = Parents.find(cloud, minority, 8 * block_rows)
+def _with_smote_rows(rows: Rows, n_new: int, config: TaskConfig, rng: np.random.Generator) -> Rows:
+    cloud = _cloud(rows, config.dequantiser)
+    block_rows = tuning.SMOTE_BLOCK_FACTOR * config.settings.block_rows
+    parents = Parents.find(cloud, np.flatnonzero(rows.is_minority), block_rows)
+    n_chunks = 1 + n_new * rows.bins.shape[1] // _SMOTE_CHUNK_VALUES
     parts = [rows]
-    for part in np.array_split(np.arange(n_new), 1 + n_new * rows.bins.shape[1] // 2**18):
-        bases, partners, gaps = parents.recipe(part, n_new, rng)
-        values = interpolate(
-            cloud.values(bases), cloud.values(partners), gaps, decoder.metric.is_category
-        )
-        base_bins, partner_bins = rows.bins[bases], rows.bins[partners]
-        nearer = np.where(gaps[:, None] < 0.5, base_bins, partner_bins)
-        is_missing = (base_bins == MISSING) | (partner_bins == MISSING)
-        bins = np.where(is_missing, nearer, decoder.bins(values))
-        weights = rows.weights[bases] / rows.counts[bases]
-        parts.append(Rows.of(bins, np.full(len(part), ONE), weights))
+    for serials in np.array_split(np.arange(n_new), n_chunks):
+        recipe = parents.recipe(serials, n_new, rng)
+        between = config.dequantiser.bins_of_numbers(recipe.between(cloud.values))
+        is_missing = (rows.bins[recipe.bases] == MISSING) | (rows.bins[recipe.partners] == MISSING)
+        bins = np.where(is_missing | config.is_category, rows.bins[recipe.nearer], between)
+        weights = rows.weights[recipe.bases] / rows.counts[recipe.bases]
+        parts.append(Rows.of(bins, np.full(len(serials), CLASS_BIT), weights))
     return Rows.stack(parts)

@@ -1,1 +1,21 @@
-"""The kernels that grow symmetric trees, give them votes and score them."""
+"""Oblivious trees on binned features: every node at one depth has the same split, as in CatBoost.
+
+In the order of one boosting round, which `training/boosting.py` runs:
+
+    ensemble      what a tree is, and how rows are scored
+    gradients     each row's gradient and hessian, packed in one integer
+    sampling      the rows and the features that one tree sees
+    coarse_bins   a feature's 256 bins, put in order and merged into about 32 for one tree
+    histograms    gradient and hessian sums by node and coarse bin
+    growing       the best split at each depth
+    leaves        leaf values, from all the rows
+
+A split is a table from a feature's bin to left or right, so trees know no kinds of column. A new kind
+becomes bins in `features/encoding.py`. It needs code here only if its bins are cut neither as numbers
+nor as categories, and then it is one more ordering in `coarse_bins`.
+
+A constraint on leaves, such as a monotone one, goes at the end of `leaves.set_leaf_values`, which
+both boosting and the refit call. `BinLayout.of` chooses the orderings that a feature may be cut in,
+and `growing._best_split` is where to refuse a split. `training/__init__.py` names the two other
+places that make leaf values.
+"""

@@ -1,207 +1,123 @@
-"""Grow one symmetric tree from histograms: every node of a level asks the same question.
+"""Grow one oblivious tree: at each depth, take the split that gains most over all its nodes."""
 
-A node's histogram is one run of cells, view after view. Each cell sums its own group and those
-before it in the view, except that a view's last cell is 0. Only the lighter child of a split is
-summed from its rows; the heavier takes its parent's place, less the lighter.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
-from oss_spark.core.features.binning import N_BINS
 from oss_spark.core.jit import Array, helper, index, kernel
-from oss_spark.core.trees.cells import CAPACITY, mass, pack, unpack
-from oss_spark.core.trees.views import Layout, make_views
+from oss_spark.core.trees.coarse_bins import (
+    MAX_COARSE_BINS_PER_FEATURE,
+    PackedSample,
+    TrainingData,
+    coarsen,
+)
+from oss_spark.core.trees.ensemble import Splits
+from oss_spark.core.trees.gradients import PACKED_LIMIT, pack, unpack
+from oss_spark.core.trees.histograms import (
+    Histograms,
+    Split,
+    add_children,
+    empty_histograms,
+    move_rows,
+    subtract_children,
+    sum_root,
+)
+from oss_spark.core.trees.sampling import RowSample
 
-_SHIFT, _MASK = np.uint32(8), np.uint32(0xFF)  # a word holds a row's cells in four views
+_LANES = 64  # separate sums fix the order of the additions, and still vectorise
+
+
+class Candidates(NamedTuple):
+    """The splits that one tree may choose from. They hold all its randomness but the rows'."""
+
+    features: Array  # int32
+    offsets: Array  # by candidate feature: that of its coarse bins, in [0, 1)
+    noise: Array  # float32: the gain at a histogram bin is multiplied by noise[depth + bin]
+
+    @classmethod
+    def all_features(cls, offsets: Array) -> "Candidates":
+        """Every feature, with no split noise."""
+        noise = np.ones(MAX_COARSE_BINS_PER_FEATURE * (len(offsets) + 1), np.float32)
+        return cls(np.arange(len(offsets), dtype=np.int32), offsets, noise)
 
 
 @kernel
 def grow_tree(
-    layout: Layout, bins: Array, counts: Array, rows: Array, gradients: Array, curvatures: Array,
-    smoothing: float, candidates: Array, phases: Array, luck: Array, features: Array, sides: Array,
-    gains: Array,
-) -> None:  # fmt: skip
-    """Overwrite ``features``, ``sides`` (1 for right) and ``gains``, by level, with the best tree.
-
-    ``bins`` is (features, rows), with ``counts`` copies of each row. The tree sees ``rows`` of
-    it and the ``candidates`` features, each with one of the ``phases``, in [0, 1). Each cut's gain
-    is multiplied by one entry of ``luck``, which has MOST_CELLS for each candidate and 8 more.
-    """
-    packed, whole, scale = _pack(gradients, curvatures)
-    penalty = max(smoothing * scale, 1.0)
-    sources, groups, handicaps = make_views(
-        layout, bins, counts, rows, packed, candidates, phases, penalty
-    )
-    starts, depth = _lay_end_to_end(groups), len(features)
-    # Padded to whole vectors.
-    cells = np.empty((1 << (depth - 1), (starts[-1] + 31) & -32), np.int64)
-    wholes, nodes = np.empty(len(cells), np.int64), np.zeros(len(rows), np.uint8)
+    data: TrainingData, drawn: RowSample, candidates: Candidates, l2: float, splits: Splits
+) -> Array:
+    """Overwrite one tree's ``splits``, and return their gains. Leaf values are set apart."""
+    max_depth = len(splits.features)
+    sample = _quantise(drawn, l2)
+    coarse = coarsen(data, sample, candidates.features, candidates.offsets)
+    histograms = empty_histograms(coarse, max_depth)
+    rows = sum_root(histograms, data.bins, sample, coarse)
+    gains = np.empty(max_depth)
     n_nodes = np.int64(1)  # a literal would have its own compilation
-    words = _sum_root(bins, rows, packed, sources, groups, starts, cells[0])
-    wholes[0] = whole
-    _accumulate(cells[0], starts, whole)
-    for level in range(depth):
-        view, cut, gain = _best_cut(
-            cells, wholes[:n_nodes], starts, penalty, handicaps, luck[level:]
-        )
-        features[level], gains[level] = sources[view], gain
-        side, own = sides[level], groups[view]
+    for depth in range(max_depth):
+        noise = candidates.noise[depth:]
+        split = _best_split(histograms, n_nodes, sample.l2, coarse.chance_gains, noise)
+        gains[depth] = split.gain
+        splits.features[depth] = coarse.features[split.coarse_feature]
+        side, coarse_bins = splits.sides[depth], coarse.coarse_bins[split.coarse_feature]
+        threshold = np.uint8(split.last_left - histograms.starts[split.coarse_feature])
         for bin_ in range(len(side)):
-            side[bin_] = own[bin_] > np.uint8(cut - starts[view])
-        if level + 1 < depth:
-            n_nodes = _split(words, packed, starts, view, cut, nodes, cells, wholes, n_nodes)
+            side[bin_] = coarse_bins[bin_] > threshold
+        if depth + 1 < max_depth:
+            children, n_nodes = add_children(histograms, split, n_nodes)
+            move_rows(histograms, rows, split, children)
+            subtract_children(histograms, children)
+    return gains
 
 
 @helper
-def _pack(gradients: Array, curvatures: Array) -> tuple[Array, int, float]:
-    """Each row's cell, their sum, and the scale of the curvatures."""
-    packed, lanes = np.empty(len(gradients), np.int64), np.empty((2, 64), np.float32)
-    for lane in range(64):
-        lanes[0, lane] = lanes[1, lane] = 1e-25
-    for start in range(0, len(packed), 64):  # a fixed order of additions that still vectorises
-        g, h = gradients[start : start + 64], curvatures[start:]
-        for i in range(len(g)):
-            lanes[0, i] += abs(g[i])
-            lanes[1, i] += h[i]
-    g_total = h_total = 0.0
-    for lane in range(64):
-        g_total, h_total = g_total + lanes[0, lane], h_total + lanes[1, lane]
-    per_gradient, per_curvature = np.float32(CAPACITY / g_total), np.float32(CAPACITY / h_total)
-    whole = 0
-    for i in range(len(packed)):
-        packed[i] = pack(gradients[i] * per_gradient, curvatures[i] * per_curvature) + 1
-        whole += packed[i]
-    return packed, whole, float(per_curvature)
+def _quantise(drawn: RowSample, l2: float) -> PackedSample:
+    """Scale the gradients, and the hessians, to fill the packed range, and pack them."""
+    rows, gradients, hessians = drawn
+    gradient_lanes, hessian_lanes = np.empty(_LANES, np.float32), np.empty(_LANES, np.float32)
+    for lane in range(_LANES):
+        gradient_lanes[lane] = hessian_lanes[lane] = 1e-25
+    for start in range(0, len(rows), _LANES):
+        g, h = gradients[start : start + _LANES], hessians[start:]
+        for lane in range(len(g)):
+            gradient_lanes[lane] += abs(g[lane])
+            hessian_lanes[lane] += h[lane]
+    gradient_total = hessian_total = 0.0
+    for lane in range(_LANES):
+        gradient_total += gradient_lanes[lane]
+        hessian_total += hessian_lanes[lane]
+    gradient_scale = np.float32(PACKED_LIMIT / gradient_total)
+    hessian_scale = np.float32(PACKED_LIMIT / hessian_total)
+    packed = np.empty(len(rows), np.int64)
+    total = 0
+    for i in range(len(rows)):
+        # One more unit of hessian, so that a sum is 0 only if it has no rows.
+        packed[i] = pack(gradients[i] * gradient_scale, hessians[i] * hessian_scale) + 1
+        total += packed[i]
+    return PackedSample(rows, packed, total, max(l2 * float(hessian_scale), 1.0))
 
 
 @helper
-def _lay_end_to_end(groups: Array) -> Array:
-    """Each view's first cell, then the end. Views of one cell fill up the last word."""
-    starts = np.zeros(((len(groups) + 3) & -4) + 1, np.int64)
-    for view in range(len(starts) - 1):
-        last = np.uint8(0)
-        if view < len(groups):
-            own = groups[view]
-            for bin_ in range(len(own)):
-                last = max(last, own[bin_])
-        starts[view + 1] = starts[view] + last + 1
-    return starts
-
-
-@helper
-def _sum_root(
-    bins: Array, rows: Array, packed: Array, sources: Array, groups: Array, starts: Array,
-    root: Array,
-) -> Array:  # fmt: skip
-    """Fill ``root``, and return words: (views / 4, rows), of cells counted from each four's first."""
-    words = np.empty((len(starts) // 4, len(rows)), np.uint32)
-    cell_of = np.empty((4, N_BINS), np.uint8)
-    last = len(sources) - 1
-    for cell in range(len(root)):
-        root[cell] = 0
-    for first in range(0, len(sources), 4):
-        for place in range(4):
-            own, shifted = groups[min(first + place, last)], cell_of[place]
-            offset, is_real = np.uint8(starts[first + place] - starts[first]), first + place <= last
-            for bin_ in range(len(own)):
-                shifted[bin_] = offset + own[bin_] if is_real else offset
-        a, b = bins[sources[first]], bins[sources[min(first + 1, last)]]
-        c, d = bins[sources[min(first + 2, last)]], bins[sources[min(first + 3, last)]]
-        sums, out, table = root[starts[first] :], words[first // 4], cell_of.ravel()
-        for i in range(len(rows)):
-            row, value = rows[i], packed[i]
-            in_a, in_b = table[a[row]], table[index(N_BINS) + b[row]]
-            in_c, in_d = table[index(2 * N_BINS) + c[row]], table[index(3 * N_BINS) + d[row]]
-            out[i] = ((index(in_d) << _SHIFT | in_c) << _SHIFT | in_b) << _SHIFT | in_a
-            sums[in_a] += value
-            sums[in_b] += value
-            sums[in_c] += value
-            sums[in_d] += value
-    return words
-
-
-@helper
-def _accumulate(node: Array, starts: Array, whole: int) -> None:
-    for view in range(1, len(starts)):
-        node[index(starts[view] - 1)] -= whole
-    running = 0
-    for cell in range(len(node)):
-        running += node[cell]
-        node[cell] = running
-
-
-@helper
-def _best_cut(
-    cells: Array, wholes: Array, starts: Array, penalty: float, handicaps: Array, luck: Array
-) -> tuple[int, int, float]:
-    """The view and last left cell that gain most over all nodes. The first wins a tie."""
-    gains, ridge = np.zeros(cells.shape[1], np.float32), np.float32(penalty)
-    for node in range(len(wholes)):
-        whole = wholes[node]
-        for cell in range(len(gains)):
-            g_left, h_left = unpack(cells[node, cell])
-            g_right, h_right = unpack(whole - cells[node, cell])
-            h_left, h_right = h_left + ridge, h_right + ridge
-            gains[cell] += (g_left * g_left * h_right + g_right * g_right * h_left) / (
-                h_left * h_right
-            )
-    best, most = (0, 0), np.float32(-np.inf)
-    for view in range(len(handicaps)):
-        least = gains[starts[1] - 1] + handicaps[view]
-        for cell in range(index(starts[view]), index(starts[view + 1])):
-            gain = (gains[cell] - least) * luck[cell]
-            if gain > most:
-                best, most = (view, np.int64(cell)), gain
-    return best[0], best[1], most
-
-
-@helper
-def _split(
-    words: Array, packed: Array, starts: Array, view: int, cut: int,
-    nodes: Array, cells: Array, wholes: Array, n_parents: int,
-) -> int:  # fmt: skip
-    """Give each lighter child that has rows a new node. Returns the number of nodes."""
-    children, leaving = np.empty(n_parents, np.uint8), np.empty(n_parents, np.uint8)
-    n_nodes, width = n_parents, cells.shape[1]
-    for parent in range(n_parents):
-        left = cells[parent, cut] if cut + 1 < starts[view + 1] else wholes[parent]
-        right = wholes[parent] - left
-        leaving[parent] = mass(right) < mass(left)
-        lighter = right if leaving[parent] else left
-        children[parent] = n_nodes if lighter else 0
-        if lighter:
-            wholes[parent], wholes[n_nodes] = wholes[parent] - lighter, lighter
-            n_nodes += 1
-    flat = cells.ravel()
-    fresh = flat[n_parents * width : n_nodes * width]
-    for cell in range(len(fresh)):
-        fresh[cell] = 0
-
-    asked, shift = words[view // 4], _SHIFT * (view & 3)
-    mask = np.uint32(_MASK << shift)
-    last_left = np.uint32((cut - starts[view & -4]) << shift)
-    is_right, moved = np.empty(len(nodes), np.uint8), np.empty(len(nodes), np.uint32)
-    n_moved = index(0)
-    for i in range(len(nodes)):
-        is_right[i] = np.uint32(asked[i] & mask) > last_left
-    for i in range(len(nodes)):
-        moved[n_moved] = i
-        n_moved += index(is_right[i] == leaving[nodes[i]])
-    offsets, values = np.empty(n_moved, np.uint32), np.empty(n_moved, np.int64)
-    for j in range(len(values)):
-        child = nodes[moved[j]] = children[nodes[moved[j]]]
-        offsets[j], values[j] = child * width, packed[moved[j]]
-    for four in range(len(words)):
-        sums, own = flat[starts[4 * four] :], words[four]
-        for j in range(len(values)):
-            word, offset, value = own[moved[j]], index(offsets[j]), values[j]
-            for place in range(4):
-                sums[offset + (word >> _SHIFT * index(place) & _MASK)] += value
-
-    for parent in range(n_parents):
-        if children[parent]:
-            heavier, lighter_cells = cells[parent], cells[children[parent]]
-            _accumulate(lighter_cells, starts, wholes[children[parent]])
-            for cell in range(width):
-                heavier[cell] -= lighter_cells[cell]
-    return n_nodes
+def _best_split(
+    histograms: Histograms, n_nodes: int, l2: float, chance_gains: Array, noise: Array
+) -> Split:
+    """A split scores gradient ** 2 / (hessian + l2), summed over all children. The first wins a tie."""
+    left_sums, totals, starts = histograms
+    scores = np.zeros(left_sums.shape[1], np.float32)
+    for node in range(n_nodes):
+        total = totals[node]
+        for bin_ in range(len(scores)):
+            g_left, h_left = unpack(left_sums[node, bin_])
+            g_right, h_right = unpack(total - left_sums[node, bin_])
+            h_left, h_right = h_left + np.float32(l2), h_right + np.float32(l2)
+            numerator = g_left * g_left * h_right + g_right * g_right * h_left
+            scores[bin_] += numerator / (h_left * h_right)  # one division for both children
+    unsplit = scores[starts[1] - 1]  # any coarse feature's last bin has all rows on one side
+    best_feature = best_bin = 0
+    best_gain = np.float32(-np.inf)
+    for coarse_feature in range(len(chance_gains)):
+        baseline = unsplit + chance_gains[coarse_feature]
+        for bin_ in range(index(starts[coarse_feature]), index(starts[coarse_feature + 1])):
+            gain = (scores[bin_] - baseline) * noise[bin_]
+            if gain > best_gain:
+                best_feature, best_bin, best_gain = coarse_feature, np.int64(bin_), gain
+    return Split(best_feature, best_bin, best_gain)

@@ -1,10 +1,11 @@
-"""Points from bins, for the neighbour searches inside a task.
+"""Values from bins, for the steps of a task that need them: neighbour searches and the linear term.
 
 Tasks receive one byte a feature. A row's hash places it somewhere among the values that its bin
 holds, so that rows do not tie merely because they share a bin. A bin of one value is exact.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +14,23 @@ from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.sample import Sample
 from oss_spark.core.jit import Array, frozen, kernel
 from oss_spark.core.neighbours.distance import Metric, stacked
-from oss_spark.core.table.hashing import ONE, scramble
-from oss_spark.core.training.rows import PERIOD_SHIFT
+from oss_spark.core.table.hashing import CLASS_BIT, ONE, PERIOD_SHIFT, scramble
 
 _BELOW_PERIOD = (ONE << PERIOD_SHIFT) - ONE
 
 
+class BinRanges(NamedTuple):
+    """Both are (features, bins). A category's value is the number of its bin."""
+
+    middles: Array
+    half_widths: Array
+
+
 @dataclass(frozen=True, eq=False)
-class Decoder:
+class Dequantiser:
     metric: Metric
     search_table: SearchTable
-    ranges: Array  # (features, bins, 2): the middle and half the width of a bin's values
+    ranges: BinRanges
 
     @classmethod
     def learn(
@@ -33,30 +40,31 @@ class Decoder:
         sample: Sample,
         class_sizes: tuple[int, int],
         scale: bool,
-    ) -> "Decoder":
+    ) -> "Dequantiser":
         """``bins`` are the sample's."""
         values = stacked(sample.rows, encoding.columns)
         metric = Metric.learn(encoding.columns, values, sample, class_sizes, scale)
         ranges = _measure_bins(bins, metric.values(values))
-        ranges[:, MISSING, 0] = metric.medians
-        ranges[metric.is_category] = np.column_stack([np.arange(N_BINS), np.zeros(N_BINS)])
+        ranges.middles[:, MISSING] = metric.medians
+        ranges.middles[metric.is_category] = np.arange(N_BINS)
+        ranges.half_widths[metric.is_category] = 0
         return cls(metric, encoding.search_table, ranges)
 
     def values(self, bins: Array, keys: Array, rows: Array) -> Array:
+        """Those of the given ``rows`` of ``bins``, which is (rows, features)."""
         multipliers = scramble(np.arange(bins.shape[1], dtype=np.uint64)) | ONE
-        return _decode(bins, keys, rows, self.ranges, multipliers)
+        return _dequantise(bins, keys, rows, self.ranges, multipliers)
 
-    def bins(self, values: Array) -> Array:
-        """The inverse of ``values``, except that it cannot tell which numbers were missing."""
+    def bins_of_numbers(self, values: Array) -> Array:
+        """The inverse of ``values``, for numbers that are not missing."""
         bins = np.empty(values.shape[::-1], np.uint8)
         self.search_table.bin(frozen(values, np.float64), slice(None), bins)
-        bins[self.metric.is_category] = values[:, self.metric.is_category].T
         return transposed(bins)
 
 
 @kernel
-def _measure_bins(bins: Array, values: Array) -> Array:
-    ranges = np.zeros((len(bins), N_BINS, 2))
+def _measure_bins(bins: Array, values: Array) -> BinRanges:
+    middles, half_widths = np.zeros((len(bins), N_BINS)), np.zeros((len(bins), N_BINS))
     for feature in range(len(bins)):
         lows, highs = np.full(N_BINS, np.inf), np.full(N_BINS, -np.inf)
         sums, counts = np.zeros(N_BINS), np.zeros(N_BINS)
@@ -68,18 +76,23 @@ def _measure_bins(bins: Array, values: Array) -> Array:
         for bin_ in range(N_BINS):
             if counts[bin_]:  # centred on the mean, so that one outlier does not stretch a bin
                 mean = min(max(sums[bin_] / counts[bin_], lows[bin_]), highs[bin_])
-                ranges[feature, bin_, 0] = mean
-                ranges[feature, bin_, 1] = min(mean - lows[bin_], highs[bin_] - mean)
-    return ranges
+                middles[feature, bin_] = mean
+                half_widths[feature, bin_] = min(mean - lows[bin_], highs[bin_] - mean)
+    return BinRanges(middles, half_widths)
 
 
 @kernel
-def _decode(bins: Array, keys: Array, rows: Array, ranges: Array, multipliers: Array) -> Array:
+def _dequantise(
+    bins: Array, keys: Array, rows: Array, ranges: BinRanges, multipliers: Array
+) -> Array:
+    middles, half_widths = ranges
     values = np.empty((len(rows), bins.shape[1]))
     for i, row in enumerate(rows):
-        word, row_bins = (keys[row] | ONE) & _BELOW_PERIOD, bins[row]  # the same for identical rows
+        # The same for identical rows, whatever their class, period or cluster.
+        seed = (keys[row] | CLASS_BIT) & _BELOW_PERIOD
+        row_bins = bins[row]
         for feature in range(len(row_bins)):
-            offset = np.int64(word * multipliers[feature]) * 2.0**-63  # in [-1, 1)
+            jitter = np.int64(seed * multipliers[feature]) * 2.0**-63  # in [-1, 1)
             bin_ = row_bins[feature]
-            values[i, feature] = ranges[feature, bin_, 0] + offset * ranges[feature, bin_, 1]
+            values[i, feature] = middles[feature, bin_] + jitter * half_widths[feature, bin_]
     return values

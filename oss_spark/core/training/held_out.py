@@ -1,9 +1,10 @@
 """What a task's fold is for: to stop the boosting, and to tally the scores of unseen rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.features.binning import MISSING, N_BINS, transposed
 from oss_spark.core.features.encoding import POOLED
 from oss_spark.core.jit import Array
@@ -14,42 +15,55 @@ from oss_spark.core.trees.ensemble import Ensemble
 
 GRID = 128  # held-out margins are tallied in steps of 1 / GRID
 _WIDEST_MARGIN = 400
-_LOSSES = np.logaddexp(0, np.arange(-30 * GRID, 30 * GRID) / GRID)  # by log-odds of a mistake
-_NEGLIGIBLE = 0.005  # a gain in log loss, for each held-out minority row
-_TEMPER = 0.7  # calibration will undo a member's overconfidence, so stopping forgives some
+# The logistic loss, by the log-odds of a mistake in steps of 1 / GRID, with 0 in the middle.
+_LOSSES = np.logaddexp(0, np.arange(-30 * GRID, 30 * GRID) / GRID)
 
 
-def while_it_helps(
+def stop_early(
     stages: Iterator[Ensemble], held_out: Rows, bins: Array, settings: Settings
 ) -> tuple[Ensemble, Array]:
-    """Take trees until the held-out rows have long stopped improving."""
-    margins, is_minority = np.zeros(len(held_out)), held_out.is_minority
+    """Take stages until the held-out loss has long stopped falling. None is given back.
+
+    Returns their trees, and the margins of the held-out rows, whose ``bins`` are (features, rows).
+    """
     majority_weight, minority_weight = held_out.by_class(held_out.weights)
-    is_judged = settings.stops_early and majority_weight and minority_weight
-    taken, losses, negligible = [], [], _NEGLIGIBLE * minority_weight
-    signs = np.where(is_minority, -GRID, GRID)
-    slopes = signs * _TEMPER
-    shifts = (
-        signs * np.log(minority_weight / majority_weight if is_judged else 1) + len(_LOSSES) / 2
-    )
+    can_stop = settings.stops_early and majority_weight and minority_weight
+    loss_of = _log_loss(held_out, minority_weight / majority_weight) if can_stop else None
+    margins = np.zeros(len(held_out))
+    taken, losses = [], []
     for trees in stages:
         taken.append(trees)
         margins += trees.margins(bins)
-        if is_judged:
-            steps = (margins * slopes + shifts).astype(np.intp)
-            losses.append(float((_LOSSES.take(steps, mode="clip") * held_out.weights).sum()))
-            # The merged vote averages away much of what a lone member overfits, so be patient.
-            enough = min(losses) + negligible
-            n_best = next(n for n, loss in enumerate(losses, 1) if loss <= enough)
-            if len(losses) - n_best >= max(3, n_best / 2):
+        if loss_of:
+            losses.append(loss_of(margins))
+            if _has_stalled(losses, tuning.NEGLIGIBLE_LOSS * minority_weight):
                 break
     return Ensemble.join(taken), margins
 
 
-def with_new_levels_pooled(held_out: Rows, training: Rows, is_category: Array) -> Array:
+def _log_loss(rows: Rows, prior_odds: float) -> Callable[[Array], float]:
+    """The rows' weighted loss at their true class ratio, as a function of their margins."""
+    signs = np.where(rows.is_minority, -GRID, GRID)
+    slopes = signs * tuning.STOPPING_MARGIN_FACTOR
+    shifts = signs * np.log(prior_odds) + len(_LOSSES) / 2
+
+    def loss_of(margins: Array) -> float:
+        steps = (margins * slopes + shifts).astype(np.intp)
+        return float((_LOSSES.take(steps, mode="clip") * rows.weights).sum())
+
+    return loss_of
+
+
+def _has_stalled(losses: list[float], negligible: float) -> bool:
+    good_enough = min(losses) + negligible
+    n_best = next(n for n, loss in enumerate(losses, 1) if loss <= good_enough)
+    return len(losses) - n_best >= max(tuning.PATIENCE_STAGES, tuning.PATIENCE_SHARE * n_best)
+
+
+def with_new_categories_pooled(held_out: Rows, training: Rows, is_category: Array) -> Array:
     """The held-out bins, (features, rows), as a model of the training rows alone would have them.
 
-    A level that only held-out rows have owes its bin to them. On fresh rows it would have none.
+    A category that only held-out rows have owes its bin to them. On fresh rows it would have none.
     """
     bins = transposed(held_out.bins)
     for feature in np.flatnonzero(is_category):
@@ -65,7 +79,8 @@ def tally_of(rows: Rows, n_events: Array, margins: Array) -> Tally:
     steps = np.rint(margins.clip(-_WIDEST_MARGIN, _WIDEST_MARGIN) * GRID).astype(np.int64)
     lowest = steps.min()
     steps -= lowest
-    n_majority, size = len(rows) - np.count_nonzero(rows.is_minority), steps.max() + 1
+    size = steps.max() + 1
+    n_majority = rows.end_of_majority()
     squares = rows.weights**2 / n_events
 
     def by_step(of_class: slice) -> list[Array]:

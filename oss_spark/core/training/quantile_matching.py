@@ -10,14 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from oss_spark.core import tuning
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import Tally
-from oss_spark.core.training.holding_out import GRID
-
-N_MIXED_ROWS = 6144, 2048  # that start from a row of the majority, and of the minority
-# The share of a mixed row's features that come from another row, by the size of the minority.
-# Trees learn a few rows by heart, so those must change much. Mixing many would only distort them.
-MIXED_SHARES = {30: 0.4, 3000: 0.1}
+from oss_spark.core.training.held_out import GRID
+from oss_spark.core.training.settings import on_log_scale
+from oss_spark.core.trees.gradients import MINORITY
 
 
 def pool_held_out(tallies: Sequence[Tally], n_eligible: Array) -> Tally:
@@ -29,7 +27,9 @@ def pool_held_out(tallies: Sequence[Tally], n_eligible: Array) -> Tally:
     if not tally.has_both_classes:
         return tally
     factors = n_eligible / [tally.negative_rows.sum(), tally.positive_rows.sum()]
-    negative, positive = factors / max(factors[1], 1)  # only part of a huge minority is held out
+    negative, positive = factors / max(
+        factors[MINORITY], 1
+    )  # only part of a huge minority is held out
     # A row that several tasks scored is still one row; one that stands for others is a heavy one.
     return replace(
         tally,
@@ -43,7 +43,7 @@ def pool_held_out(tallies: Sequence[Tally], n_eligible: Array) -> Tally:
 
 
 def mix_rows(
-    bins: tuple[Array, Array], counts: tuple[Array, Array], sizes: Array, seed: int
+    bins: Sequence[Array], counts: Sequence[Array], sizes: Array, seed: int
 ) -> tuple[Array, Array]:
     """Rows that are like the table's, but that no task can have learned by heart, and their weights.
 
@@ -53,11 +53,12 @@ def mix_rows(
     chances = [own / own.sum() for own in counts]
     hosts = [
         own.take(rng.choice(len(chance), n_rows, p=chance), axis=1)
-        for own, chance, n_rows in zip(bins, chances, N_MIXED_ROWS, strict=True)
+        for own, chance, n_rows in zip(bins, chances, tuning.N_MIXED_ROWS, strict=True)
     ]
-    mixed, weights = np.concatenate(hosts, axis=1), np.repeat(sizes / N_MIXED_ROWS, N_MIXED_ROWS)
+    mixed = np.concatenate(hosts, axis=1)
+    weights = np.repeat(sizes / tuning.N_MIXED_ROWS, tuning.N_MIXED_ROWS)
     donors = mixed.take(rng.choice(len(weights), len(weights), p=weights / weights.sum()), axis=1)
-    share = np.interp(np.log(sizes[1]), np.log(list(MIXED_SHARES)), list(MIXED_SHARES.values()))
+    share = on_log_scale(tuning.MIXED_SHARE_BY_MINORITY, sizes[MINORITY])
     np.copyto(
         mixed,
         donors,
