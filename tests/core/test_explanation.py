@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import reference
 from oss_spark.core.scoring.explanation import Explainer
 
 
@@ -37,3 +38,15 @@ def test_credits_equal_shapley_values_by_definition(fitted):
             credits[split] += expected_value(order[: n_known + 1]) - expected_value(order[:n_known])
     expected = credits / len(orders) * model.calibration.slope
     assert Explainer.of(model).credits[0, leaf] == pytest.approx(expected, abs=1e-6)
+
+
+def test_each_column_gets_the_credits_of_its_splits(fitted, table):
+    model, batch = fitted.model_, pa.RecordBatch.from_pandas(table[:20])
+    explainer, bins = Explainer.of(model), model.encoding.bin(batch).T
+    by_feature = np.zeros(bins.shape)
+    for tree, credits in enumerate(explainer.credits):
+        features, sides = model.trees.splits_of(tree)
+        for row, leaf in enumerate(reference.leaves(features, sides, bins)):
+            np.add.at(by_feature[row], features, credits[leaf])
+    expected = [by_feature[:, span].sum(axis=1) for _, span in model.encoding.spans]
+    assert explainer.contributions(batch) == pytest.approx(np.transpose(expected))

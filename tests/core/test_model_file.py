@@ -10,6 +10,7 @@ import pytest
 import oss_spark
 from oss_spark import InputError
 from oss_spark.core.scoring import model_file
+from oss_spark.sklearn import AdaBoostBalanceClassifier
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -103,3 +104,15 @@ def test_a_tree_cannot_name_a_feature_that_is_not_there(feature):
     ours, trees = model_file.dump(model)
     with pytest.raises(InputError, match="names no feature"):
         model_file.restore(json.dumps({"oss_spark": ours}), trees, "m")
+
+
+def test_what_scoring_needs_is_typed_and_still_saved_with_the_training(table, tmp_path):
+    AdaBoostBalanceClassifier(weight_col="age", n_rounds=1).fit(table, table["fraud"]).save(
+        tmp_path / "m"
+    )
+    model = oss_spark.load(tmp_path / "m")
+    expected = {"label": "fraud", "label_type": "int64", "weight_col": "age"}
+    assert {name: getattr(model, name) for name in expected} == expected
+    assert expected.items() <= model.summary.items()
+    assert expected.items() <= model_file.dump(model)[0]["model"]["training"].items()
+    assert {"is_careful", "trend_share", "smoothing"} <= model.summary["settings"].keys()

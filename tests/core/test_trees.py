@@ -4,18 +4,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import njit
 
 import reference
 from oss_spark.core.features.binning import SearchTable, find_edges, transposed
 from oss_spark.core.jit import frozen
 from oss_spark.core.table.hashing import find_distinct
 from oss_spark.core.training.boosting import Booster
+from oss_spark.core.training.diagnostics import feature_importances
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import settle
 from oss_spark.core.trees.coarse_bins import BinLayout, TrainingData, bin_shares
-from oss_spark.core.trees.ensemble import Ensemble
+from oss_spark.core.trees.ensemble import Ensemble, find_leaves
+from oss_spark.core.trees.gradients import ALGORITHMS, start_gradients, update_gradients
 from oss_spark.core.trees.growing import Candidates, grow_tree
-from oss_spark.core.trees.sampling import RowSample
+from oss_spark.core.trees.sampling import RowSample, sample_rows
 from oss_spark.options import TrainOptions
 
 
@@ -154,3 +157,112 @@ def test_distinct_keys_equal_numpys(n_rows):
 def test_a_transpose_equals_numpys(shape):
     bins = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     assert np.array_equal(transposed(bins), bins.T)
+
+
+def test_many_trees_and_tiles_score_as_one_tree_at_a_time():
+    rng = np.random.default_rng(0)
+    trees, bins = random_trees(rng, 19, 4, 5), rng.integers(256, size=(5, 20_000), dtype=np.uint8)
+    leaves, expected = np.empty(20_000, np.uint8), np.zeros(20_000)
+    for tree in range(len(trees)):
+        splits = trees.splits_of(tree)
+        find_leaves(bins, splits, leaves)
+        sides = [side[bins[feature]] for feature, side in zip(*splits, strict=True)]
+        assert np.array_equal(leaves, 2 ** np.arange(4) @ sides)
+        expected += trees.leaf_values[tree, leaves]
+    assert trees.margins(bins) == pytest.approx(expected, abs=1e-4)
+
+
+def test_bin_shares_equal_masked_sums():
+    rng = np.random.default_rng(0)
+    bins = rng.integers(8, size=(3, 200), dtype=np.uint8)
+    is_minority, counts = rng.random(200) < 0.2, rng.random(200)
+    shares = bin_shares(bins, is_minority, counts)
+    for label, feature, bin_ in np.ndindex(2, 3, 9):
+        of_class = counts * (is_minority == label)
+        expected = of_class[bins[feature] == bin_].sum() / of_class.sum()
+        assert shares[label, feature, bin_] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n_seen", [1, 32, 33, 256])
+def test_coordinates_follow_the_order_and_fit_the_coarse_bins(n_seen):
+    rng = np.random.default_rng(n_seen)
+    order = np.append(0, 1 + rng.permutation(255)).astype(np.uint8)
+    seen, shares = order[:n_seen], np.zeros(256)
+    shares[seen] = rng.dirichlet(np.full(n_seen, 0.5))
+    roots = np.sqrt(shares[seen])
+    middles = (2 * roots.cumsum() - roots) / roots.sum()
+    targets = np.where(middles < 1, np.sqrt(middles), 2 - np.sqrt(2 - middles)) * 14.5 * 256
+    steps = np.diff(targets).astype(int).clip(max=256)
+    steps[: 1 if n_seen > 32 else None] = 256  # missing values stay apart, as do all of a few bins
+    by_rank = np.append(0, steps.cumsum())
+    expected = np.full(256, by_rank[shares[seen].cumsum().searchsorted(0.5)])
+    expected[seen] = by_rank
+
+    layout = BinLayout.of(np.array([[shares]] * 2), np.zeros(1, bool), order[None])
+    assert layout.coordinates[0].tolist() == expected.tolist()
+    assert expected.max() + 255 < 32 * 256
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_gradients_follow_their_formulas(algorithm):
+    rng = np.random.default_rng(0)
+    weights, y = rng.random(7000) + 0.5, (np.arange(7000) >= 4500).astype(int)
+    state, scaling = start_gradients(weights, 4500, 1.0, ALGORITHMS.index(algorithm))
+    leaves, factors = rng.integers(4, size=7000, dtype=np.uint8), rng.random((2, 4), np.float32)
+    scaling = update_gradients(state, leaves, factors, scaling.scale)
+    odds = factors[y, leaves].astype(float)
+    damping = 1 / (1 + odds) if algorithm == "logistic" else 1
+    gradients, hessians = np.divmod(state.packed, 2**32)
+    assert gradients == pytest.approx(weights * odds * damping * scaling.scale, abs=0.6)
+    assert hessians == pytest.approx(weights * odds * damping**2 * scaling.scale, abs=0.6)
+    assert scaling.total_gradient == gradients.sum()
+
+
+def test_sampled_rows_are_those_at_each_stride_and_stand_for_the_rest():
+    weights = np.random.default_rng(0).lognormal(sigma=2, size=5000)
+    state, _ = start_gradients(weights, 4000, 1.0, ALGORITHMS.index("logistic"))
+    sizes, hessians = np.divmod(state.packed, 2**32)
+    stride = 2.0**21
+    sample = njit(lambda state: sample_rows(state, stride, 0.25, False))(state)
+    running = 0.25 + np.minimum(sizes / stride, 1).cumsum()
+    rows = np.flatnonzero(np.diff(running.astype(int), prepend=0))
+    factors = np.maximum(stride / sizes[rows], 1)
+    assert sample.rows.tolist() == rows.tolist()
+    assert sample.gradients == pytest.approx(np.where(rows < 4000, -1, 1) * sizes[rows] * factors)
+    assert sample.hessians == pytest.approx(hessians[rows] * factors)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_refit_gives_the_same_splits_the_values_of_other_rows(algorithm):
+    rng = np.random.default_rng(2)
+    y = (np.arange(400) >= 340).astype(int)
+    first, second = (rng.integers(1, 9, size=(2, 400, 3)) + y[:, None]).astype(np.uint8)
+    trees, chosen = boosted(first, y, np.ones(400), algorithm=algorithm)
+    rows = Rows.of(second, y.astype(np.uint64), np.ones(400))
+    refitted = Booster(rows, 340 / 60, layout_of(second, np.zeros(3, bool)), chosen).refit(trees)
+    expected = reference.leaf_values(
+        trees, second, y, np.ones(400), algorithm, 0.5, chosen.l2, True
+    )
+    assert np.array_equal(refitted.sides, trees.sides)
+    assert refitted.leaf_values == pytest.approx(expected, abs=2e-4)
+
+
+def test_the_booster_refuses_rows_whose_majority_is_not_first():
+    bins, y = np.ones((4, 1), np.uint8), np.array([0, 1, 0, 0])
+    with pytest.raises(AssertionError, match="must come first"):
+        boosted(bins, y, np.ones(4))
+
+
+def test_importances_equal_the_moves_from_each_splits_mean():
+    rng = np.random.default_rng(0)
+    trees, bins = random_trees(rng, 6, 3, 4), rng.integers(256, size=(60, 4), dtype=np.uint8)
+    moves = np.zeros((4, 60))
+    for features, sides, values in zip(trees.features, trees.sides, trees.leaf_values, strict=True):
+        leaves = reference.leaves(features, sides, bins)
+        for depth, feature in enumerate(features):
+            bit = 1 << depth
+            right = np.mean(leaves & bit > 0)
+            mean = right * values[leaves | bit] + (1 - right) * values[leaves & ~bit]
+            moves[feature] += values[leaves] - mean
+    found = feature_importances(trees, [transposed(bins[:40]), transposed(bins[40:])])
+    assert found == pytest.approx(abs(moves).sum(axis=1) / abs(moves).sum(), abs=1e-6)

@@ -1,4 +1,4 @@
-"""From a profiled table to a model: M tasks each boost their share of the rows, and their mean votes.
+"""From a profiled table to a model: M tasks each boost their own rows, and their trees are merged.
 
 In reading order:
 
