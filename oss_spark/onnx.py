@@ -60,7 +60,8 @@ class _Graph:
 def to_onnx(
     model: Model, probability_col: str = "probability", prediction_col: str = "prediction"
 ) -> bytes:
-    encoding, calibration, node = model.encoding, model.calibration, _Graph()
+    encoding, calibration = model.encoding, model.calibration
+    node = _Graph()
     if taken := {probability_col, prediction_col} & {column.name for column in encoding.columns}:
         raise InputError(
             f"A feature is named {taken.pop()!r}; use --probability-col or --prediction-col."

@@ -115,14 +115,14 @@ class SearchTable(NamedTuple):
 
     def bin(self, values: Array | Entries, features: slice, out: Array) -> None:
         """Write the bins of ``values`` (rows, features) to ``out`` (features, rows)."""
-        own = SearchTable(*[by_feature[features] for by_feature in self])
+        first = features.start or 0
         if isinstance(values, Entries):
             zeros = np.empty((len(out), 1), np.uint8)
-            _search(frozen(np.zeros((1, len(out))), np.float64), own, zeros)
+            _search(frozen(np.zeros((1, len(out))), np.float64), self, first, zeros)
             out[:] = zeros
-            _search_entries(values, own, out)
+            _search_entries(values, self, first, out)
         else:
-            _search(values, own, out)
+            _search(values, self, first, out)
 
 
 @helper
@@ -158,18 +158,20 @@ def _fill_slots(table: SearchTable) -> None:
 
 
 @kernel
-def _search(matrix: Array, table: SearchTable, out: Array) -> None:
+def _search(matrix: Array, table: SearchTable, first: int, out: Array) -> None:
+    """The columns of ``matrix`` are the table's features from ``first`` on."""
     edges, centres, scales, starts, n_steps = table
     column, places = np.empty(_TILE), np.empty(_TILE, np.uint32)
     for start in range(0, len(matrix), len(column)):
         tile = matrix[start : start + len(column)]
         values = column[: len(tile)]
-        for feature in range(matrix.shape[1]):
+        for own_feature in range(matrix.shape[1]):
+            feature = first + own_feature
             own, lows = edges[feature], starts[feature]
-            bins = out[feature, start : start + len(tile)]
+            bins = out[own_feature, start : start + len(tile)]
             centre, scale = centres[feature], scales[feature]
             for row in range(len(tile)):
-                values[row] = tile[row, feature]
+                values[row] = tile[row, own_feature]
             for row in range(len(tile)):
                 places[row] = _slot(values[row], centre, scale)
             for row in range(len(tile)):
@@ -184,17 +186,18 @@ def _search(matrix: Array, table: SearchTable, out: Array) -> None:
 
 
 @kernel
-def _search_entries(entries: Entries, table: SearchTable, out: Array) -> None:
+def _search_entries(entries: Entries, table: SearchTable, first: int, out: Array) -> None:
     row_starts, positions, values = entries
     edges, centres, scales, starts, n_steps = table
     for row in range(out.shape[1]):
         for entry in range(index(row_starts[row]), index(row_starts[row + 1])):
-            feature, value = index(positions[entry]), values[entry]
+            position, value = index(positions[entry]), values[entry]
+            feature = index(first) + position
             place = index(starts[feature, index(_slot(value, centres[feature], scales[feature]))])
             for bit in range(n_steps[feature] - 1, -1, -1):
                 step = index(1 << bit)
                 place += step * index(edges[feature, place + step] <= value)
-            out[feature, row] = place + index(1) if value == value else index(MISSING)
+            out[position, row] = place + index(1) if value == value else index(MISSING)
 
 
 @kernel

@@ -7,6 +7,9 @@ import numpy as np
 from oss_spark.core.jit import Array, helper, index, kernel
 from oss_spark.core.neighbours.distance import Metric
 
+_SLACK = 1.41  # halved parts then lie between the wanted size over √2 and times √2
+_ROWS_PER_CUT = 63
+
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
@@ -19,7 +22,9 @@ class Cuts:
     @classmethod
     def learn(cls, sample: Array, metric: Metric, rows_per_block: float) -> "Cuts":
         """Halve ``sample`` along its widest feature until a part has about ``rows_per_block``."""
-        return cls(*_grow(sample, metric.is_category, metric.scales, max(rows_per_block * 1.41, 1)))
+        return cls(
+            *_grow(sample, metric.is_category, metric.scales, max(rows_per_block * _SLACK, 1))
+        )
 
     def locate(self, values: Array) -> Array:
         """Each point's block, as a small number."""
@@ -32,15 +37,19 @@ def _grow(
 ) -> tuple[Array, Array, Array]:
     size = 2 * len(sample) + 1
     features, children = np.zeros(size, np.uint32), np.zeros(size, np.uint32)
-    thresholds, spans = np.zeros(size), np.zeros((size, 2), np.int64)
+    thresholds = np.zeros(size)
+    starts, stops = (
+        np.zeros(size, np.int64),
+        np.zeros(size, np.int64),
+    )  # of a node's rows in `order`
     order, spare = np.arange(len(sample)), np.empty(len(sample), np.int64)
-    spans[0, 1] = len(sample)
+    stops[0] = len(sample)
     node, n_nodes = 0, 1
     while node < n_nodes:
-        rows = order[spans[node, 0] : spans[node, 1]]
+        rows = order[starts[node] : stops[node]]
         if len(rows) > most_rows:
             # Rows keep their random order, so the first few stand for all.
-            feature, threshold = _widest_cut(sample, rows[:63], is_category, scales)
+            feature, threshold = _widest_cut(sample, rows[:_ROWS_PER_CUT], is_category, scales)
             n_low = n_high = 0
             for row in rows:
                 is_high = sample[row, feature] > threshold
@@ -50,8 +59,8 @@ def _grow(
                 rows[n_low + i] = spare[i]
             if n_low and n_high:
                 features[node], thresholds[node], children[node] = feature, threshold, n_nodes
-                spans[n_nodes, 0], spans[n_nodes + 1, 1] = spans[node, 0], spans[node, 1]
-                spans[n_nodes, 1] = spans[n_nodes + 1, 0] = spans[node, 0] + n_low
+                starts[n_nodes], stops[n_nodes + 1] = starts[node], stops[node]
+                stops[n_nodes] = starts[n_nodes + 1] = starts[node] + n_low
                 n_nodes += 2
         node += 1
     return features[:n_nodes], thresholds[:n_nodes], children[:n_nodes]

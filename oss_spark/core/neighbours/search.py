@@ -139,7 +139,8 @@ def _paired(a: Array, b: Array, partners: Array, is_category: Array, scales: Arr
 @kernel
 def _walk(values: Array, blocks: Array, radii: Array, is_category: Array, scales: Array) -> Array:
     is_kept = np.zeros(len(values), np.bool_)
-    kept, n_kept = np.empty(len(values), np.int64), 0
+    kept = np.empty(len(values), np.int64)
+    n_kept = 0
     for row in range(len(values)):
         if blocks[row] != blocks[row - 1]:
             n_kept = 0

@@ -30,7 +30,8 @@ def select(majority: Points, minority: Points, method: str, condense: str) -> tu
 
     Within a block, points come in key order, so its first majority point is a random one.
     """
-    counts, is_linked = majority.counts, np.zeros(len(majority), bool)
+    counts = majority.counts
+    is_linked = np.zeros(len(majority), bool)
     if "cnn" in STEPS[method]:
         if condense == "sequential":
             counts = condense_sequentially(majority, minority)
@@ -69,7 +70,8 @@ def find_links(over_majority: Pass, minority: Points) -> Array:
     np.minimum.at(reach, claims.pairs.points, claims.pairs.distances)
     reach = _just_below(reach)  # only a strictly nearer row breaks a link, so ties count
     is_cleared = any_within(claims.claimed, minority, reach)
-    rest, size = np.flatnonzero(~is_cleared), _SUSPECT_VALUES // len(minority.metric.scales)
+    rest = np.flatnonzero(~is_cleared)
+    size = _SUSPECT_VALUES // len(minority.metric.scales)
     for rows in (rest[start : start + size] for start in range(0, len(rest), size)):
         check = partial(_clear, claims.claimed.take(rows), reach[rows])
         is_cleared[rows] = over_majority(check, np.logical_or)
@@ -103,7 +105,8 @@ def _claim(minority: Points, reach: Array, shards: Iterable[Points]) -> _Claims:
     nothing = np.arange(0)
     claims = _Claims(reach, Pairs(nothing, nothing, np.empty(0)), minority.take(nothing))
     for shard in shards:
-        pairs, reach = nearest(minority, shard, limits=claims.reach), claims.reach.copy()
+        pairs = nearest(minority, shard, limits=claims.reach)
+        reach = claims.reach.copy()
         reach[pairs.queries] = pairs.distances
         claims = claims.merge(_Claims(reach, pairs, shard).standing())
     return claims

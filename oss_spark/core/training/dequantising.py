@@ -5,7 +5,6 @@ holds, so that rows do not tie merely because they share a bin. A bin of one val
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,20 +16,15 @@ from oss_spark.core.neighbours.distance import Metric, stacked
 from oss_spark.core.table.hashing import CLASS_BIT, ONE, PERIOD_SHIFT, scramble
 
 _BELOW_PERIOD = (ONE << PERIOD_SHIFT) - ONE
-
-
-class BinRanges(NamedTuple):
-    """Both are (features, bins). A category's value is the number of its bin."""
-
-    middles: Array
-    half_widths: Array
+# One record, so that both are in one cache line. A category's value is the number of its bin.
+_BIN_RANGE = np.dtype([("middle", np.float64), ("half_width", np.float64)])
 
 
 @dataclass(frozen=True, eq=False)
 class Dequantiser:
     metric: Metric
     search_table: SearchTable
-    ranges: BinRanges
+    ranges: Array  # _BIN_RANGE, (features, bins)
 
     @classmethod
     def learn(
@@ -45,9 +39,9 @@ class Dequantiser:
         values = stacked(sample.rows, encoding.columns)
         metric = Metric.learn(encoding.columns, values, sample, class_sizes, scale)
         ranges = _measure_bins(bins, metric.values(values))
-        ranges.middles[:, MISSING] = metric.medians
-        ranges.middles[metric.is_category] = np.arange(N_BINS)
-        ranges.half_widths[metric.is_category] = 0
+        ranges["middle"][:, MISSING] = metric.medians
+        ranges["middle"][metric.is_category] = np.arange(N_BINS)
+        ranges["half_width"][metric.is_category] = 0
         return cls(metric, encoding.search_table, ranges)
 
     def values(self, bins: Array, keys: Array, rows: Array) -> Array:
@@ -63,8 +57,8 @@ class Dequantiser:
 
 
 @kernel
-def _measure_bins(bins: Array, values: Array) -> BinRanges:
-    middles, half_widths = np.zeros((len(bins), N_BINS)), np.zeros((len(bins), N_BINS))
+def _measure_bins(bins: Array, values: Array) -> Array:
+    ranges = np.zeros((len(bins), N_BINS), _BIN_RANGE)
     for feature in range(len(bins)):
         lows, highs = np.full(N_BINS, np.inf), np.full(N_BINS, -np.inf)
         sums, counts = np.zeros(N_BINS), np.zeros(N_BINS)
@@ -76,16 +70,13 @@ def _measure_bins(bins: Array, values: Array) -> BinRanges:
         for bin_ in range(N_BINS):
             if counts[bin_]:  # centred on the mean, so that one outlier does not stretch a bin
                 mean = min(max(sums[bin_] / counts[bin_], lows[bin_]), highs[bin_])
-                middles[feature, bin_] = mean
-                half_widths[feature, bin_] = min(mean - lows[bin_], highs[bin_] - mean)
-    return BinRanges(middles, half_widths)
+                ranges[feature, bin_]["middle"] = mean
+                ranges[feature, bin_]["half_width"] = min(mean - lows[bin_], highs[bin_] - mean)
+    return ranges
 
 
 @kernel
-def _dequantise(
-    bins: Array, keys: Array, rows: Array, ranges: BinRanges, multipliers: Array
-) -> Array:
-    middles, half_widths = ranges
+def _dequantise(bins: Array, keys: Array, rows: Array, ranges: Array, multipliers: Array) -> Array:
     values = np.empty((len(rows), bins.shape[1]))
     for i, row in enumerate(rows):
         # The same for identical rows, whatever their class, period or cluster.
@@ -93,6 +84,6 @@ def _dequantise(
         row_bins = bins[row]
         for feature in range(len(row_bins)):
             jitter = np.int64(seed * multipliers[feature]) * 2.0**-63  # in [-1, 1)
-            bin_ = row_bins[feature]
-            values[i, feature] = middles[feature, bin_] + jitter * half_widths[feature, bin_]
+            own = ranges[feature, row_bins[feature]]
+            values[i, feature] = own["middle"] + jitter * own["half_width"]
     return values

@@ -22,7 +22,7 @@ _DECIMALS = 4  # results are rounded, so that any BLAS agrees
 def fit_linear_term(rows: Rows, dequantiser: Dequantiser) -> Array:
     """(features, bins): what each bin adds to the margin. Categories add nothing."""
     metric, limit = dequantiser.metric, tuning.LINEAR_MAX_DEVIATIONS
-    by_bin = (dequantiser.ranges.middles - metric.medians[:, None]) / metric.deviations[:, None]
+    by_bin = (dequantiser.ranges["middle"] - metric.medians[:, None]) / metric.deviations[:, None]
     by_bin = np.where(metric.is_category[:, None], 0.0, by_bin.clip(-limit, limit))
 
     n_majority = rows.end_of_majority()
