@@ -50,7 +50,7 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
                 setattr(options, role, f"({name})")
         rows, label = as_dataset(table, y, options, self.n_jobs)
         model = train(rows, LABEL, options)
-        return self._adopt(replace(model, training=model.training | {"label": label}))
+        return self._adopt(replace(model, label=label))
 
     def predict_proba(self, X: Any) -> Array:
         """Both classes' probabilities, in the order of ``classes_``."""

@@ -63,13 +63,13 @@ def labelling_for(
     weight: str | None = None,
     by: str | None = None,
 ) -> Labelling:
-    saved = model.training["weight_col"]
+    saved = model.weight_col
     weight = weight or (saved if saved in rows.names else None)
     return Labelling(label_of(model, label), partial(is_positive, model.classes), weight, by)
 
 
 def label_of(model: Model | None, named: str | None = None) -> str:
-    if label := named or (model and model.training["label"]):
+    if label := named or (model and model.label):
         return str(label)
     raise InputError("There is no model that knows the label's name; pass --label.")
 

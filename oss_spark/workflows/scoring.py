@@ -70,7 +70,7 @@ def _features(rows: Dataset, model: Model) -> list[str]:
 
 def _outcomes(model: Model) -> pa.Array:
     """What to predict for a negative and a positive row, in the label's own type."""
-    outcomes, stored = pa.array(model.classes.outcomes), model.training["label_type"]
+    outcomes, stored = pa.array(model.classes.outcomes), model.label_type
     return (
         outcomes.cast(stored) if stored.startswith("int") and outcomes.type == "int64" else outcomes
     )

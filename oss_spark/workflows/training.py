@@ -67,7 +67,7 @@ def _train(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -
         raise InputChanged
     results, receipts = zip(*outcomes, strict=True)
     label_type = read_labels(pa.nulls(0, rows.schema.field(label).type)).type
-    return training.reduce(results, receipts[0], {"label": label, "label_type": str(label_type)})
+    return training.reduce(results, receipts[0], label, str(label_type))
 
 
 def _route(binner: Binner, plan: Plan, batches: Batches) -> Iterator[tuple[int, Parcel]]:
