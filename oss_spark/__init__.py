@@ -15,13 +15,17 @@ __version__ = "0.1.0"
 
 def load(path: str | PathLike[str]) -> "Model":
     """Open a model folder, whichever interface saved it. Needs neither Spark nor Java."""
-    from oss_spark.core.scoring.model_file import read_folder
+    from oss_spark.io.models import read_folder
 
     return read_folder(Path(path))
 
 
 def save(model: "Model", path: str | PathLike[str]) -> None:
     """Write a new model folder. It appears whole or not at all, and replaces nothing."""
-    from oss_spark.core.scoring.model_file import publish_folder
+    from oss_spark.io.models import write_folder
+    from oss_spark.io.publishing import publishing
 
-    publish_folder(model, Path(path))
+    if Path(path).exists():
+        raise InputError(f"{path} already exists; remove it or choose another path.")
+    with publishing(Path(path).absolute(), overwrite=False) as staged:
+        write_folder(model, staged)

@@ -10,6 +10,7 @@ import numpy as np
 
 from oss_spark import __version__
 from oss_spark.core.features.binning import N_BINS
+from oss_spark.core.features.categories import Category
 from oss_spark.core.features.encoding import (
     NULL_CATEGORY,
     POOLED_CATEGORY,
@@ -17,7 +18,6 @@ from oss_spark.core.features.encoding import (
     category_bins,
     places_of_categories,
 )
-from oss_spark.core.features.levels import Category
 from oss_spark.core.scoring.calibration import MAX_LOG_ODDS
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import Column
@@ -110,7 +110,7 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
         if column.kind == "text":
             parts.append(
                 _bin_text(
-                    node, column, encoding.levels[column.name], encoding.hash_bits[column.name]
+                    node, column, encoding.categories[column.name], encoding.hash_bits[column.name]
                 )
             )
             continue

@@ -34,7 +34,8 @@ class TableOptions:
         metavar="VALUE",
     )
     condense: Literal["batch", "sequential"] = option(
-        "batch", "The CNN rule: Kubát and Matwin's, or Hart's, which removes far more."
+        "batch",
+        "The condensed nearest neighbour rule: Kubát and Matwin's, or Hart's, which removes far more.",
     )
     scale: bool = option(True, "Standardise numbers before measuring distances.")
     seed: int = option(0, "Fixes every random choice.", at_least=0, at_most=2**63 - 1)
@@ -60,7 +61,10 @@ class TrainOptions(TableOptions):
         None, "Depth of each tree. Default: from the table's shape.", at_least=1, at_most=8
     )
     learning_rate: float | None = option(
-        None, "Shrinks each tree's vote. Default: from the minority's size.", above=0, at_most=2
+        None,
+        "Shrinks each tree's leaf values. Default: from the minority's size.",
+        above=0,
+        at_most=2,
     )
     algorithm: Literal["logistic", "gentle", "discrete"] | None = option(
         None, "The kind of AdaBoost. Default: logistic, which is confidence-rated."

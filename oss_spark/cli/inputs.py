@@ -31,8 +31,11 @@ def needs_for_scoring(model: Model | None, label: str | None = None, *others: st
     columns = model.encoding.columns if model else []
     kinds: dict[str, str] = {column.name: column.kind for column in columns}
     names = [*kinds, *filter(None, [label, *others])]
-    levels = model.encoding.levels if model else {}
-    named = {name: [level for level in levels[name] if isinstance(level, str)] for name in levels}
+    categories = model.encoding.categories if model else {}
+    named = {
+        name: [category for category in categories[name] if isinstance(category, str)]
+        for name in categories
+    }
     width = columns[0].width if columns else None
     return Needs(names, set(names).__contains__, label, kinds, named, width)
 

@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.abc import MetaPathFinder
 from typing import Any, NoReturn
 
 from oss_spark.cli.arguments import parse
@@ -70,10 +71,17 @@ def _run(command: str, options: Common, reason: str | None = None) -> dict[str, 
 
 def _keep_pandas_unloaded() -> None:
     """Arrow would import it, for a third of a second, only to see that our arrays are not its."""
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    try:
         import_module("pyarrow").array([0])  # it looks once, and again only if asked for pandas
-        del sys.modules["pandas"]
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _WithoutPandas(MetaPathFinder):
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
 
 
 def _engine(result: dict[str, Any]) -> dict[str, Any]:

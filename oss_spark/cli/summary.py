@@ -24,8 +24,8 @@ FIGURES = {
 _COUNTS = {
     "majority_before": "Majority before",
     "minority_before": "Minority before",
-    "shed_as_easy": "Shed as easy",
-    "removed_by_cnn": "Removed by CNN",
+    "shed_as_easy": "Left out as easy",
+    "removed_by_cnn": "Removed as redundant",
     "removed_by_tomek": "Removed by Tomek links",
     "removed_at_random": "Removed at random",
     "added_by_oversampling": "Added by oversampling",
@@ -113,14 +113,14 @@ def _quality(result: Result) -> Iterator[Line]:
         yield "Alerts", f"{figures['alerts']:,} of these rows, or {share}"
     elif "alerts" in figures:
         yield "Alerts", f"{figures['alerts']:,}"
-    if cells := figures.get("confusion"):
+    if confusion := figures.get("confusion"):
         yield (
             "Flagged",
-            "{true_positives:,.0f} rightly, {false_positives:,.0f} wrongly".format(**cells),
+            "{true_positives:,.0f} rightly, {false_positives:,.0f} wrongly".format(**confusion),
         )
         yield (
             "Passed",
-            "{true_negatives:,.0f} rightly, {false_negatives:,.0f} wrongly".format(**cells),
+            "{true_negatives:,.0f} rightly, {false_negatives:,.0f} wrongly".format(**confusion),
         )
     for top in figures.get("top", []):
         if top["lift"] is not None:

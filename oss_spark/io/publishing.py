@@ -11,7 +11,6 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
-from oss_spark.core.scoring.recovery import recover, set_aside
 from oss_spark.engines.spark import session
 from oss_spark.errors import InputError
 from oss_spark.io.paths import contains, data_files, is_hidden, remove
@@ -85,6 +84,16 @@ def put_in_place(staged: Path, target: Path) -> None:
     finally:
         recover(target)
     remove(previous)
+
+
+def set_aside(target: Path) -> Path:
+    return target.parent / f".{target.name}.previous"
+
+
+def recover(target: Path) -> None:
+    """A replacement takes two renames. If it was killed between them, put the old output back."""
+    if not target.exists() and set_aside(target).exists():
+        set_aside(target).rename(target)
 
 
 def _is_model(path: Path) -> bool:

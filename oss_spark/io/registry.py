@@ -13,8 +13,9 @@ from datetime import datetime
 from pathlib import Path
 
 from oss_spark.core.scoring.model import Model
-from oss_spark.core.scoring.model_file import model_id, read_folder, write_folder
+from oss_spark.core.scoring.model_file import model_id
 from oss_spark.errors import InputError
+from oss_spark.io.models import read_folder, write_folder
 from oss_spark.io.paths import is_hidden, locate
 from oss_spark.io.publishing import staging
 

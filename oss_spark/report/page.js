@@ -51,7 +51,7 @@ function drawCharts() {
 
   drawBars("importances", data.importances, { tickformat: ".0%" }, percent);
   const { shed, seen, cnn, tomek } = data.selection;
-  drawBars("selection", [["Shed as easy", shed], ["Kept", seen - cnn - tomek], ["Redundant", cnn], ["Borderline or noisy", tomek]],
+  drawBars("selection", [["Left out as easy", shed], ["Kept", seen - cnn - tomek], ["Redundant", cnn], ["Borderline or noisy", tomek]],
     { title: "Majority rows" }, whole);
 }
 

@@ -32,7 +32,7 @@ def test_train_gives_scikit_learns_model_and_a_summary(cli, rows, fitted):
     for heading in (
         "Imbalance ratio",
         "Partitions (M)",
-        "Removed by CNN",
+        "Removed as redundant",
         "Average precision",
         "goal f1",
     ):

@@ -8,11 +8,16 @@ from oss_spark.core.scoring.goals import decide
 from oss_spark.core.scoring.metrics import Tally, summarise
 
 
+def unit_tally(scores, positives, negatives):
+    """Of rows that each weigh 1."""
+    return Tally.of(scores, *[positives, negatives] * 3)
+
+
 def scored(seed, n_rows=500):
     rng = np.random.default_rng(seed)
     scores = rng.beta(1, 5, n_rows).round(2)
     y, weights = rng.random(n_rows) < scores, rng.choice([1.0, 10.0], n_rows)
-    return scores, y, weights, Tally.of(scores, weights * y, weights * ~y)
+    return scores, y, weights, unit_tally(scores, weights * y, weights * ~y)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -63,7 +68,7 @@ def test_a_floor_gets_the_best_threshold_whose_interval_meets_it(figure, floor, 
 
 
 def test_costs_floors_and_typos():
-    tally = Tally.of(np.array([0.1, 0.9]), np.array([1.0, 3.0]), np.array([9.0, 1.0]))
+    tally = unit_tally(np.array([0.1, 0.9]), np.array([1.0, 3.0]), np.array([9.0, 1.0]))
     assert decide("cost=1:19", tally, 0.5).threshold == 0.05
     assert "precision of 0.75" in decide("precision=0.9", tally, 0.5).shortfall
     with pytest.raises(InputError, match="must look like"):
@@ -71,7 +76,7 @@ def test_costs_floors_and_typos():
 
 
 def test_rows_that_tie_at_the_top_count_in_proportion():
-    tally = Tally.of(
+    tally = unit_tally(
         np.array([0.1, 0.5, 0.9]), np.array([1.0, 2.0, 1.0]), np.array([14.0, 2.0, 0.0])
     )
     assert in_top(tally, 3) == pytest.approx(
@@ -80,7 +85,7 @@ def test_rows_that_tie_at_the_top_count_in_proportion():
 
 
 def test_intervals_are_as_wide_as_the_spread_between_samples():
-    tallies = [Tally.of(s, y * 1.0, ~y * 1.0) for s, y, _, _ in map(scored, range(200))]
+    tallies = [unit_tally(s, y * 1.0, ~y * 1.0) for s, y, _, _ in map(scored, range(200))]
     spread = np.std([summarise(tally, None)["roc_auc"] for tally in tallies])
     low, high = assess(tallies[0], None)["intervals"]["roc_auc"]
     assert (high - low) / 3.92 == pytest.approx(spread, rel=0.3)

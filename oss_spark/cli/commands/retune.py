@@ -1,7 +1,8 @@
 from typing import Any
 
 from oss_spark.cli.declarations import Retune
-from oss_spark.core.scoring.model_file import model_id, write_folder
+from oss_spark.core.scoring.model_file import model_id
+from oss_spark.io.models import write_folder
 from oss_spark.io.paths import locate
 from oss_spark.io.publishing import publishing
 from oss_spark.io.registry import open_model

@@ -9,10 +9,11 @@ from oss_spark import __version__
 from oss_spark.cli.declarations import Train
 from oss_spark.cli.inputs import needs_for_learning, require_rare
 from oss_spark.core.features.input_schema import needed_columns
-from oss_spark.core.scoring.model_file import model_id, write_folder
+from oss_spark.core.scoring.model_file import model_id
 from oss_spark.core.training.driver import require_sense
 from oss_spark.engines.dataset import Dataset
 from oss_spark.errors import InputError, require_columns
+from oss_spark.io.models import write_folder
 from oss_spark.io.paths import locate
 from oss_spark.io.publishing import publishing, require_apart
 from oss_spark.io.reading import Source

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.features.binning import MISSING, N_BINS, SearchTable, edges_of
-from oss_spark.core.features.levels import CATEGORIES_PER_FEATURE, Category, LevelCounts
+from oss_spark.core.features.categories import CATEGORIES_PER_FEATURE, Category, CategoryCounts
 from oss_spark.core.features.sample import Sample
 from oss_spark.core.features.short_hashes import hash_texts, shorten
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, entries, numbers, per_level
+from oss_spark.core.table.columns import Column, entries, numbers, per_category
 from oss_spark.core.table.hashing import rows_by_class
 
 POOLED = 1  # the bin of every rare or unseen category; the other categories follow it
@@ -24,12 +24,12 @@ POOLED_CATEGORY, NULL_CATEGORY = -2, -1  # their rows of `category_bins`
 class Encoding:
     columns: list[Column]
     edges: list[Array]  # by feature; empty for text
-    levels: dict[str, list[Category]]  # by text column
+    categories: dict[str, list[Category]]  # by text column
     hash_bits: dict[str, int]  # the same: the length of its short hashes
 
     @classmethod
     def learn(
-        cls, columns: list[Column], sample: Sample, counted: dict[str, LevelCounts]
+        cls, columns: list[Column], sample: Sample, counted: dict[str, CategoryCounts]
     ) -> "Encoding":
         classes = rows_by_class(sample.keys)
         columns = list(columns)
@@ -63,7 +63,7 @@ class Encoding:
             exists[feature, 1 : len(edges) + 2] = True
         for column, span in self.spans:
             if column.kind == "text":
-                n_categories = len(self.levels[column.name])
+                n_categories = len(self.categories[column.name])
                 features, places = np.divmod(np.arange(n_categories), CATEGORIES_PER_FEATURE)
                 exists[span] = False
                 exists[span.start + features, POOLED + 1 + places] = True
@@ -77,7 +77,7 @@ class Encoding:
     def _text_binners(self) -> dict[str, Callable[[pa.Array], Array]]:
         return {
             name: _TextBinner(categories, self.hash_bits[name])
-            for name, categories in self.levels.items()
+            for name, categories in self.categories.items()
         }
 
     def bin(self, batch: pa.RecordBatch) -> Array:
@@ -86,7 +86,7 @@ class Encoding:
         for column, span in self.spans:
             values = batch.column(column.name)
             if column.kind == "text":
-                bins[span] = per_level(values, self._text_binners[column.name]).T
+                bins[span] = per_category(values, self._text_binners[column.name]).T
             else:
                 found = entries(column, values) or numbers(column, values)
                 self.search_table.bin(found, span, bins[span])

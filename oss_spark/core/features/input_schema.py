@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.features.levels import LevelCounts
+from oss_spark.core.features.categories import CategoryCounts
 from oss_spark.core.features.sample import Sample, SampleCollector
 from oss_spark.core.features.timeline import Timeline
 from oss_spark.core.jit import Array
@@ -56,14 +56,14 @@ class Profile:
     collector: SampleCollector
     timeline: Timeline | None  # if validation may go forward in time
     checksum: Array
-    levels: dict[str, LevelCounts]  # by text column
+    categories: dict[str, CategoryCounts]  # by text column
     notes: list[str] = field(default_factory=list)  # on what was left out
 
     def merge(self, other: "Profile") -> "Profile":
         self.collector.merge(other.collector)
         self.checksum = self.checksum + other.checksum
-        for name, counts in self.levels.items():
-            counts.merge(other.levels[name])
+        for name, counts in self.categories.items():
+            counts.merge(other.categories[name])
         if self.timeline and other.timeline:
             self.timeline.merge(other.timeline)
         return self
@@ -113,7 +113,7 @@ class InputSchema:
             SampleCollector(self.columns),
             Timeline.empty(self.columns, self.times) if self.times else None,
             np.zeros(3, np.uint64),
-            {c.name: LevelCounts() for c in self.columns if c.kind == "text"},
+            {c.name: CategoryCounts() for c in self.columns if c.kind == "text"},
         )
         for batch in map(self.labelled, batches):
             if "validation_col" in self.roles:
@@ -121,7 +121,7 @@ class InputSchema:
             keys = self.keys(batch)
             profile.checksum += checksum(keys)
             profile.collector.add(batch.select(self.names), keys)
-            for name, counts in profile.levels.items():
+            for name, counts in profile.categories.items():
                 counts.add(batch.column(name))
             if profile.timeline:
                 profile.timeline.add(batch.select(sorted({*self.names, *self.times})), keys)

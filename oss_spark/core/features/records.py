@@ -26,7 +26,7 @@ class RecordBinner:
         self._readers: list[tuple[Column, Callable[[Any], list[int]]]] = []
         for column, span in encoding.spans:
             edges = [feature_edges.tolist() for feature_edges in encoding.edges[span]]
-            categories = encoding.levels.get(column.name, [])
+            categories = encoding.categories.get(column.name, [])
             hash_bits = encoding.hash_bits.get(column.name, 0)
             bins = category_bins(len(categories)).tolist()
             readers = {

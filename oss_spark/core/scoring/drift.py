@@ -48,7 +48,7 @@ def measure(model: Model, seen: Seen) -> list[dict[str, Any]]:
     for column, span in model.encoding.spans:
         found, pairs = [], (model.frequencies[span], shares[span])
         if column.kind == "text":
-            pairs = _by_level(pairs[0]), _by_level(pairs[1])
+            pairs = _by_category(pairs[0]), _by_category(pairs[1])
         for before, now in zip(*pairs, strict=True):
             found.append(_share("nulls", before[MISSING], now[MISSING], n_counted))
             if column.kind == "text":
@@ -67,7 +67,7 @@ def describe(entry: dict[str, Any]) -> str:
     return f"{subject} changed{change} (drift {entry['drift']:.2f})"
 
 
-def _by_level(shares: Array) -> Array:
+def _by_category(shares: Array) -> Array:
     """The features of one text column, as if they were a single one."""
     nulls, named = shares[0, MISSING], shares[:, POOLED + 1 :].ravel()
     return np.array([[nulls, max(1 - nulls - named.sum(), 0), *named]])
@@ -79,7 +79,7 @@ def _share(what: str, before: float, now: float, n_rows: int) -> dict[str, Any]:
 
 
 def _distribution(before: Array, now: Array, n_rows: int, is_text: bool) -> dict[str, Any]:
-    """The share of rows that would have to move: between levels, or between tenths of a number."""
+    """The share of rows that would have to move: between categories, or between tenths of a number."""
     if not is_text:
         tenths = ((before.cumsum() - before / 2) * _N_GROUPS).astype(np.int64)
         before, now = np.bincount(tenths, before), np.bincount(tenths, now)

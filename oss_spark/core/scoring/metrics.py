@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-import pyarrow as pa
 
 from oss_spark.core.jit import Array
 
@@ -23,10 +22,9 @@ class Tally:
 
     @classmethod
     def of(cls, scores: Array, *amounts: Array) -> "Tally":
-        """From scores in any order, and the fields that follow. Given only two, rows weigh 1."""
+        """From scores in any order, and each of the fields that follow."""
         distinct, places = np.unique(scores, return_inverse=True)
-        sums = [np.bincount(places, amount) for amount in amounts]
-        return cls(distinct, *(sums * 3 if len(sums) == 2 else sums))
+        return cls(distinct, *(np.bincount(places, amount) for amount in amounts))
 
     @classmethod
     def empty(cls) -> "Tally":
@@ -79,13 +77,6 @@ def from_the_top(amounts: Array) -> Array:
 def alert_rate(tally: Tally, threshold: float) -> float:
     """The share of the rows that are flagged, whatever they weigh."""
     return float(tally.rows[tally.scores >= threshold].sum() / tally.rows.sum())
-
-
-def cells_between(cuts: Array, batch: pa.RecordBatch) -> Array:
-    """For a batch of scores: 2i + 1 where one equals cut i, and 2i where it is just below."""
-    scores = np.asarray(batch.column(0))
-    cells: Array = cuts.searchsorted(scores, "left") + cuts.searchsorted(scores, "right")
-    return cells
 
 
 def average_precision(tally: Tally) -> float:

@@ -4,13 +4,10 @@ import json
 import math
 from dataclasses import asdict
 from hashlib import sha256
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from oss_spark.core.features.binning import MAX_EDGES, N_BINS
 from oss_spark.core.features.encoding import Encoding, width_of_categories
@@ -19,7 +16,6 @@ from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.model import FORMAT_VERSION, RECORDED_FIELDS, Model
-from oss_spark.core.scoring.recovery import set_aside
 from oss_spark.core.table.columns import Column
 from oss_spark.core.table.labels import Classes
 from oss_spark.core.trees.ensemble import Ensemble
@@ -37,7 +33,7 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
     content = {
         "columns": [asdict(column) for column in encoding.columns],
         "edges": [edges.tolist() for edges in encoding.edges],
-        "levels": encoding.levels,
+        "levels": encoding.categories,
         "hash_bits": encoding.hash_bits,
         "depth": trees.depth,
         "calibration": asdict(model.calibration),
@@ -96,44 +92,6 @@ def damaged(path: object, cause: object) -> InputError:
 
 def absent(path: object) -> InputError:
     return InputError(f"There is no model at {path}; give the folder that `oss-spark train` wrote.")
-
-
-def write_folder(model: Model, folder: Path) -> None:
-    ours, table = dump(model)
-    (folder / TREES).mkdir(parents=True)
-    with (folder / TREES / "part-00000.parquet").open("wb") as file:
-        pq.write_table(table, file)
-    (folder / METADATA).mkdir()
-    line = json.dumps({"class": SPARK_CLASS, OUR_KEY: ours}, separators=(",", ":"))
-    with (folder / METADATA / "part-00000.txt").open("wb") as file:
-        file.write(f"{line}\n".encode())
-
-
-def publish_folder(model: Model, folder: Path) -> None:
-    if folder.exists():
-        raise InputError(f"{folder} already exists; remove it or choose another path.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".", dir=folder.parent) as staging:
-        write_folder(model, Path(staging, "model"))
-        Path(staging, "model").rename(folder)
-
-
-def read_folder(folder: Path) -> Model:
-    def parts(name: str) -> list[bytes]:
-        return [p.read_bytes() for p in (folder / name).iterdir() if p.name.startswith("part-")]
-
-    if not folder.exists() and set_aside(folder).exists():  # a replacement is under way, or died
-        folder = set_aside(folder)
-    if not (folder / METADATA).is_dir() and not (folder / TREES).is_dir():
-        raise absent(folder)
-    try:
-        metadata = b"".join(parts(METADATA)).decode()
-        table = pa.concat_tables(
-            pq.ParquetFile(pa.BufferReader(part)).read() for part in parts(TREES)
-        )
-    except (OSError, ValueError, pa.ArrowException) as error:
-        raise damaged(folder, error) from None
-    return restore(metadata, table, folder)
 
 
 def model_id(model: Model) -> str:
@@ -208,7 +166,7 @@ def _check_bounds(model: Model) -> None:
     """A checksum can be forged, and kernels check no index: so check here what they rely on."""
     encoding, features = model.encoding, model.trees.features
     for column in encoding.columns:
-        n_categories = len(encoding.levels[column.name]) if column.kind == "text" else 0
+        n_categories = len(encoding.categories[column.name]) if column.kind == "text" else 0
         widths = {
             "number": 1,
             "text": width_of_categories(n_categories),
@@ -219,7 +177,7 @@ def _check_bounds(model: Model) -> None:
         if column.kind == "text":
             bits = encoding.hash_bits[column.name]
             _check(type(bits) is int and 0 < bits <= MAX_HASH_BITS, "its hashes are too long")
-            for category in encoding.levels[column.name]:
+            for category in encoding.categories[column.name]:
                 is_hash = type(category) is int and 0 <= category < 1 << bits
                 _check(
                     is_hash or isinstance(category, str), "a category is neither text nor a hash"

@@ -46,7 +46,7 @@ class Entries(NamedTuple):
 
 
 def category_mask(columns: Sequence[Column]) -> Array:
-    """By feature: whether its values are levels without an order."""
+    """By feature: whether its values are categories without an order."""
     return np.repeat([c.kind == "text" for c in columns], [c.width for c in columns])
 
 
@@ -164,18 +164,18 @@ def entries(column: Column, values: pa.Array) -> Entries | None:
 def coded(values: pa.Array) -> tuple[pa.Array, Array]:
     """The distinct texts with a null after them, and each row's place in that list."""
     encoded = values if isinstance(values, pa.DictionaryArray) else values.dictionary_encode()
-    levels, codes = encoded.dictionary, encoded.indices
-    if levels.type != _NO_TEXT.type:
-        levels = levels.cast(_NO_TEXT.type)
+    categories, codes = encoded.dictionary, encoded.indices
+    if categories.type != _NO_TEXT.type:
+        categories = categories.cast(_NO_TEXT.type)
     if codes.null_count:
-        codes = codes.cast(pa.int64()).fill_null(len(levels))
-    return pa.concat_arrays([levels, _NO_TEXT]), codes.to_numpy()
+        codes = codes.cast(pa.int64()).fill_null(len(categories))
+    return pa.concat_arrays([categories, _NO_TEXT]), codes.to_numpy()
 
 
-def per_level(values: pa.Array, convert: Callable[[pa.Array], Array]) -> Array:
+def per_category(values: pa.Array, convert: Callable[[pa.Array], Array]) -> Array:
     """``convert`` of each row's text, called once on the distinct texts and null."""
-    levels, codes = coded(values)
-    return convert(levels).take(codes, axis=0)
+    categories, codes = coded(values)
+    return convert(categories).take(codes, axis=0)
 
 
 def utf8_bytes(texts: pa.Array) -> tuple[Array, Array]:

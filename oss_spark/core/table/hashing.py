@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.jit import Array, frozen, helper, kernel
-from oss_spark.core.table.columns import Column, entries, numbers, per_level, utf8_bytes
+from oss_spark.core.table.columns import Column, entries, numbers, per_category, utf8_bytes
 
 ONE = np.uint64(1)
 
@@ -47,7 +47,7 @@ def row_keys(
 def canonical(column: Column, values: pa.Array) -> Array:
     """Any column as float64 of shape (rows, width). A text becomes a hash of itself."""
     if column.kind == "text":
-        hashes = per_level(values, _text_as_numbers)[:, None]
+        hashes = per_category(values, _text_as_numbers)[:, None]
         return frozen(
             hashes.repeat(column.width, axis=1) if column.width > 1 else hashes, np.float64
         )

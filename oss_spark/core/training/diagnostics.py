@@ -28,14 +28,14 @@ def new_categories_note(encoding: Encoding, importances: Array) -> list[str]:
     leading = [
         column.name
         for column, span in encoding.spans
-        if len(encoding.levels.get(column.name, [])) >= tuning.MIN_CATEGORIES_FOR_NOTE
+        if len(encoding.categories.get(column.name, [])) >= tuning.MIN_CATEGORIES_FOR_NOTE
         and importances[span].sum() >= tuning.MIN_IMPORTANCE_FOR_NOTE
     ]
     if not leading:
         return []
     return [
-        f"Much of the model rests on the many levels of {listing(leading)}, and the figures count "
-        "on levels that it has seen. To judge it on new ones, name the column with --group-col "
+        f"Much of the model rests on the many categories of {listing(leading)}, and the figures count "
+        "on categories that it has seen. To judge it on new ones, name the column with --group-col "
         "(group_col in Python)."
     ]
 

@@ -83,7 +83,7 @@ class Training:
         """Learn the bins from the profile's sample, settle the settings and plan the tasks."""
         sizes = classes.n_majority, classes.n_minority
         sample = profile.collector.sample()
-        encoding = Encoding.learn(inputs.columns, sample, profile.levels)
+        encoding = Encoding.learn(inputs.columns, sample, profile.categories)
         is_category = category_mask(encoding.columns)
         bins = encoding.bin(sample.rows)
         binned = BinnedSample.of(sample, bins, is_category)

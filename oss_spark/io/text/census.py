@@ -13,7 +13,7 @@ from oss_spark.io.text.layout import Layout, tidy
 from oss_spark.io.text.readings import NUMBERS, READINGS, present, read_plainly
 
 FILE, MALFORMED = "\x1ffile", "\x1fmalformed"
-MANY_VALUES = 13  # a column with fewer may well be a category whose levels look like numbers
+MANY_VALUES = 13  # a column with fewer may well be text whose values look like numbers
 _MOST_SPELLINGS = 2000
 _SPELLED_ROWS = 200
 _CODE = r"^(0\d+|\d{19,})$"  # as a number, it would lose digits

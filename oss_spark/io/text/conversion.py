@@ -39,7 +39,7 @@ class Needs:
     uses: Callable[[str], bool]  # whether a misread value in a column could change the result
     label: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)  # that a model was trained on
-    levels: Mapping[str, list[str]] = field(default_factory=dict)
+    categories: Mapping[str, list[str]] = field(default_factory=dict)
     vector_width: int | None = None  # of the model, for LIBSVM
     keeps: str | None = None  # the own text of "all" columns, or of those whose typing is "lossy"
 
@@ -98,7 +98,9 @@ class Conversion:
                 readings[name] = TEXT
         words = missing_words(options)
         missing = {
-            name: sorted(set(words) - {level.lower() for level in needs.levels.get(name, [])})
+            name: sorted(
+                set(words) - {category.lower() for category in needs.categories.get(name, [])}
+            )
             for name in readings
         }
         spellings = census.columns[needs.label].spellings if needs.label in readings else {}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.utils import murmurhash3_32
 
 from oss_spark.core import tuning
-from oss_spark.core.features.levels import LevelCounts
+from oss_spark.core.features.categories import CategoryCounts
 from oss_spark.core.features.short_hashes import hash_text, hash_texts
 
 
@@ -20,9 +20,9 @@ def test_hashes_equal_scikit_learns(texts):
 
 
 def chosen(texts, n_parts):
-    total = LevelCounts()
+    total = CategoryCounts()
     for part in np.array_split(texts, n_parts):
-        counts = LevelCounts()
+        counts = CategoryCounts()
         counts.add(pa.array(part))
         total.merge(counts)
     return total.choose()

@@ -24,7 +24,7 @@ PLACEHOLDERS = ("", "?", "NA", "N/A", "NaN", "nan", "NULL", "null")
 
 
 @dataclass
-class LevelCounts:
+class CategoryCounts:
     """A column's rows by category, over the whole table. They merge to the same result in any order.
 
     Categories are counted by name while they are few, then by hash, and at last by hash bucket.
@@ -40,13 +40,13 @@ class LevelCounts:
         seen = np.flatnonzero(rows * np.asarray(categories.is_valid()))
         categories, rows = categories.take(seen), rows[seen]
         if len(categories) > tuning.MAX_CATEGORIES_FOR_NAMES:
-            self.merge(LevelCounts(by_hash=[(hash_texts(categories), rows)]))
+            self.merge(CategoryCounts(by_hash=[(hash_texts(categories), rows)]))
         else:
             for name, n_rows in zip(categories.to_pylist(), rows.tolist(), strict=True):
                 self.by_name[name] += n_rows
             self._bound_memory()
 
-    def merge(self, other: "LevelCounts") -> None:
+    def merge(self, other: "CategoryCounts") -> None:
         self.by_name.update(other.by_name)
         self.by_hash += other.by_hash
         self.is_bucketed |= other.is_bucketed
