@@ -1,5 +1,6 @@
 """The entry point. Exit status: 0 done, 2 the user can fix it, 1 anything else."""
 
+import gc
 import json
 import logging
 import os
@@ -101,6 +102,7 @@ def _words(options: object) -> list[str]:
 
 def run(*leading: str) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(200_000)  # the usual 700 has the collector walk the libraries as they load
     logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs every broken connection there
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main([*leading, *sys.argv[1:]])

@@ -14,6 +14,7 @@ import numpy as np
 from filelock import BaseFileLock, FileLock
 from numba import njit
 from numba.core import event
+from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
@@ -44,6 +45,7 @@ def kernel(function: Function) -> Function:
         function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
         compiled: Any = _declare(cache=True)(function)
         compiled.compile = partial(_compile_alone, compiled.compile, _lock_file())
+        compiled._cache.load_overload = partial(_load_saved, compiled._cache)
     except (RuntimeError, OSError):  # no folder can hold the cache
         compiled = _declare()(function)
     return cast(Function, compiled)
@@ -59,11 +61,16 @@ def frozen(values: Array, dtype: type) -> Array:
 def _imported_code(module: dict[str, Any]) -> int:
     """A checksum of tuning.py, and of the files whose compiled functions a module imports."""
     names = {value.__module__ for value in module.values() if is_jitted(value)}
-    checksum = crc32(getsource(tuning).encode())
+    checksum = crc32(_source(tuning.__name__).encode())
     for name in sorted(names - {module["__name__"]}):
         other = sys.modules[name]
-        checksum = crc32(f"{getsource(other)}{_imported_code(vars(other))}".encode(), checksum)
+        checksum = crc32(f"{_source(name)}{_imported_code(vars(other))}".encode(), checksum)
     return checksum
+
+
+@cache
+def _source(module: str) -> str:
+    return getsource(sys.modules[module])
 
 
 @cache
@@ -77,6 +84,13 @@ def _lock_file() -> Path:
 @cache
 def _lock(file: Path, _process: int) -> BaseFileLock:
     return FileLock(file)  # a forked process cannot use its parent's
+
+
+def _load_saved(saved: Any, signature: Any, context: Any) -> Any:
+    """numba would first import its whole compiler, for a third of a second. Saved code needs none."""
+    rtsys.initialize(context)
+    with saved._guard_against_spurious_io_errors():
+        return saved._load_overload(signature, context)
 
 
 def _compile_alone(compile_: Callable[[Any], Any], file: Path, signature: Any) -> Any:

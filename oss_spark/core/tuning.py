@@ -29,7 +29,7 @@ MAX_SAMPLE_VALUES = 2**21
 MIN_LONG_NUMBER = 1e9
 LONG_NUMBER_DIGITS = 8
 # A column with more categories than one feature has bins takes several features, up to this many.
-MAX_FEATURES_PER_TEXT_COLUMN = 16
+MAX_FEATURES_PER_CATEGORY_COLUMN = 16
 MIN_ROWS_FOR_BIN = 10  # a rarer category teaches a tree little
 # A column with more categories, or a category with fewer rows, may well name people.
 MAX_CATEGORIES_FOR_NAMES = 254
@@ -92,7 +92,7 @@ PILOT_SETTINGS: dict[str, Any] = {
     "n_rounds": 20,
     "max_depth": 6,
     "learning_rate": 0.5,
-    "sample_rows": 3000,
+    "rows_per_tree": 3000,
     "l2": 2.0,
 }
 
@@ -141,7 +141,7 @@ MIN_ROWS_TO_SELECT = 160_000  # distinct ones of the majority
 MAX_MEAN_COPIES_TO_SELECT = 1.1  # where rows repeat, one removal takes all the rows of a kind
 # Over many features, or mostly categories, distances are all alike: the search only takes longer.
 MAX_FEATURES_TO_SELECT = 100
-MAX_TEXT_SHARE_TO_SELECT = 0.5
+MAX_CATEGORY_SHARE_TO_SELECT = 0.5
 MAX_TOMEK_SHARE = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
 SAMPLE_ROWS_PER_BLOCK = 12  # enough to learn the cuts between the blocks of a neighbour search
 SMOTE_BLOCK_FACTOR = 8  # SMOTE searches the minority alone, so it can afford larger blocks

@@ -18,7 +18,7 @@ from oss_spark.core.trees.coarse_bins import BinLayout, TrainingData, bin_shares
 from oss_spark.core.trees.ensemble import Ensemble, find_leaves
 from oss_spark.core.trees.gradients import ALGORITHMS, start_gradients, update_gradients
 from oss_spark.core.trees.growing import Candidates, grow_tree
-from oss_spark.core.trees.sampling import RowSample, sample_rows
+from oss_spark.core.trees.sampling import DrawnRows, draw_rows
 from oss_spark.options import TrainOptions
 
 
@@ -78,7 +78,7 @@ def test_each_depth_takes_the_best_split(n_features, has_categories):
     # Infinite counts leave no gain to chance.
     data = TrainingData(transposed(bins), np.full(300, np.inf), layout_of(bins, is_category))
     candidates = Candidates.all_features(rng.random(n_features))
-    grow_tree(data, RowSample(rows, gradients, hessians), candidates, 0.01, splits)
+    grow_tree(data, DrawnRows(rows, gradients, hessians), candidates, 0.01, splits)
     for n_above in range(depth):
         before, after = (
             reference.leaves(features[:n], sides[:n], bins) for n in (n_above, n_above + 1)
@@ -122,7 +122,7 @@ def test_leaf_values_and_gradients_follow_adaboost(algorithm, is_small_table):
 def test_discrete_boosting_stops_at_no_error_and_at_chance():
     xor = np.array([[1, 1], [2, 2], [1, 2], [2, 1]], np.uint8).repeat(10, axis=0)
     y = np.repeat([0, 1], 20)
-    stumps, _ = boosted(xor, y, np.ones(40), algorithm="discrete", max_depth=1, sample_rows=None)
+    stumps, _ = boosted(xor, y, np.ones(40), algorithm="discrete", max_depth=1, rows_per_tree=None)
     perfect, _ = boosted(
         np.column_stack([xor, y + 1]).astype(np.uint8), y, np.ones(40), algorithm="discrete"
     )
@@ -223,7 +223,7 @@ def test_sampled_rows_are_those_at_each_stride_and_stand_for_the_rest():
     state, _ = start_gradients(weights, 4000, 1.0, ALGORITHMS.index("logistic"))
     sizes, hessians = np.divmod(state.packed, 2**32)
     stride = 2.0**21
-    sample = njit(lambda state: sample_rows(state, stride, 0.25, False))(state)
+    sample = njit(lambda state: draw_rows(state, stride, 0.25, False))(state)
     running = 0.25 + np.minimum(sizes / stride, 1).cumsum()
     rows = np.flatnonzero(np.diff(running.astype(int), prepend=0))
     factors = np.maximum(stride / sizes[rows], 1)

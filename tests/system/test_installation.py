@@ -19,7 +19,7 @@ def run(*command, **options):
 
 def assert_works(venv, rows, **variables):
     for arguments in [
-        "train rows.parquet --label fraud --report r.html",
+        "train rows.parquet --label fraud --report r.html --master local[*]",
         "predict rows.parquet --output s.csv",
     ]:
         environment = {

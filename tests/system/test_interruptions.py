@@ -16,6 +16,7 @@ from standalone import BIN
 
 pytestmark = pytest.mark.system
 TRAIN = "train rows.parquet --label fraud --model m --overwrite"
+ON_SPARK = "--master local[*]"
 
 
 def start(arguments, **variables):
@@ -40,15 +41,16 @@ def stop(job, how):
     return rest
 
 
-def test_train_survives_signals_at_every_step(rows, fitted):
+@pytest.mark.parametrize("engine", ["", ON_SPARK], ids=["threads", "spark"])
+def test_train_survives_signals_at_every_step(rows, fitted, engine):
     fitted.save("m")
     for step, how in [
-        ("Starting", signal.SIGTERM),
+        ("Starting" if engine else "Reading", signal.SIGTERM),
         ("Profiling", signal.SIGINT),
         ("Cleaning", signal.SIGTERM),
         ("Saving", signal.SIGKILL),
     ]:
-        job = start(f"{TRAIN} --n-rounds 5000")
+        job = start(f"{TRAIN} {engine} --n-rounds {5000 if engine else 10_000}")
         next(line for line in job.stderr if line.startswith(step))
         time.sleep(0.05 if step == "Saving" else 0.7)
         rest = stop(job, how)
@@ -62,14 +64,17 @@ def test_train_survives_signals_at_every_step(rows, fitted):
                 "rows.parquet",
                 "scratch",
             ]
-    assert start(f"{TRAIN} --n-rounds 7", TZ="Asia/Tokyo", LC_ALL="tr_TR.UTF-8").wait() == 0
+    assert (
+        start(f"{TRAIN} {engine} --n-rounds 7", TZ="Asia/Tokyo", LC_ALL="tr_TR.UTF-8").wait() == 0
+    )
     expected = type(fitted)(n_rounds=7).fit(rows, rows["fraud"]).predict_proba(rows)
     assert (oss_spark.load("m").predict_proba(rows) == expected).all()
 
 
-def test_predict_is_killed_while_it_writes(rows, saved):
+@pytest.mark.parametrize("engine", ["", ON_SPARK], ids=["threads", "spark"])
+def test_predict_is_killed_while_it_writes(rows, saved, engine):
     pd.concat([rows] * 100).to_parquet("rows.parquet")
-    predict = f"predict rows.parquet --model {saved} --output out --overwrite"
+    predict = f"predict rows.parquet --model {saved} --output out --overwrite {engine}"
     assert start(f"{predict} --where age=20").wait() == 0
     before = pd.read_parquet("out")
     for how in (signal.SIGTERM, signal.SIGKILL):
@@ -111,7 +116,9 @@ def test_kernels_run_with_nowhere_to_cache_them(rows, saved, fitted):
 
 def test_too_little_memory_gives_advice(rows, saved):
     rows[:20].assign(blob=[bytes([i]) * 2**25 for i in range(20)]).to_parquet("rows.parquet")
-    job = start(f"predict rows.parquet --model {saved} --output out", SPARK_DRIVER_MEMORY="512m")
+    job = start(
+        f"predict rows.parquet --model {saved} --output out {ON_SPARK}", SPARK_DRIVER_MEMORY="512m"
+    )
     assert "SPARK_DRIVER_MEMORY" in job.communicate()[1].splitlines()[-1]
     assert job.returncode == 2
 
@@ -119,7 +126,7 @@ def test_too_little_memory_gives_advice(rows, saved):
 def test_a_terminal_shows_a_bar_and_no_spark_log(rows):
     screen, terminal = pty.openpty()
     job = subprocess.Popen(
-        [BIN / "oss-spark", *TRAIN.split()],
+        [BIN / "oss-spark", *TRAIN.split(), *ON_SPARK.split()],
         stdout=terminal,
         stderr=terminal,
         env=os.environ | {"TERM": "xterm"},

@@ -73,7 +73,7 @@ class CategoryCounts:
         if self.is_bucketed:
             bits, names = tuning.CATEGORY_BUCKET_BITS, {}
             min_rows += tuning.MIN_TIMES_MEAN_BUCKET * rows.mean()
-        most = tuning.MAX_FEATURES_PER_TEXT_COLUMN * CATEGORIES_PER_FEATURE
+        most = tuning.MAX_FEATURES_PER_CATEGORY_COLUMN * CATEGORIES_PER_FEATURE
         commonest = np.argsort(-rows, kind="stable")[:most]
         # Not in order of size: a tree would learn from that how many rows a category has yet to get.
         chosen = sorted(hashes[commonest[rows[commonest] >= min_rows]].tolist())

@@ -56,7 +56,7 @@ class Encoding:
         ends = np.cumsum([column.width for column in self.columns]).tolist()
         return [(c, slice(end - c.width, end)) for c, end in zip(self.columns, ends, strict=True)]
 
-    def ordered_bins(self) -> Array:
+    def is_ordered_bin(self) -> Array:
         """(features, bins): which bins stand for a range of numbers or for one category."""
         exists = np.zeros((len(self.edges), N_BINS), bool)
         for feature, edges in enumerate(self.edges):

@@ -21,7 +21,10 @@ A *task* is what the user's options and the summary call a partition. *Vote* mea
 the tasks' margins.
 
 A new kind of column becomes bins in `features/encoding.py`; from there on, a feature is only its bins
-and `is_category`. A constraint on leaves is a field of `Settings` and of `LeafRule`, and is applied
-in `trees/leaves.py`. `linear_term.as_trees` and `distillation.distil` also make leaf values, and must
-respect it too.
+and `is_category`. That encoding must not be fitted to labels, since its sample holds held-out rows.
+What is fitted to labels belongs in `task._train`, as the linear term does: it is learned from the
+task's training rows, and comes back in the `TaskResult` as something that the reduce can merge.
+
+A constraint on leaves is a field of `Settings` and of `LeafRule`, and is applied in `trees/leaves.py`.
+`linear_term.as_trees` and `distillation.distil` also make leaf values, and must respect it too.
 """

@@ -45,7 +45,7 @@ from oss_spark.core.trees.leaves import (
     sum_by_leaf,
     weighted_error,
 )
-from oss_spark.core.trees.sampling import FeatureSampler, features_per_tree, sample_rows
+from oss_spark.core.trees.sampling import FeatureSampler, draw_rows, features_per_tree
 
 
 class _Draws(NamedTuple):
@@ -70,8 +70,9 @@ class _Stage(NamedTuple):
 class Booster:
     """The rows' gradients, as trees are added one after another. It serves one `grow` or one `refit`.
 
-    Each minority row starts out worth ``minority_factor`` majority rows: that is random
-    oversampling, with nothing copied.
+    ``minority_factor`` balances the classes with nothing copied. Under logistic loss it sets the
+    starting odds, like LightGBM's boost_from_average, and the trees' margins leave those out. Under
+    the exponential loss of the other algorithms it equals random oversampling.
     """
 
     def __init__(
@@ -95,7 +96,7 @@ class Booster:
         settings, n_features = self._settings, len(self._data.bins)
         sampler = FeatureSampler(
             self._data.layout.separations,
-            features_per_tree(n_features) if settings.sample_rows else n_features,
+            features_per_tree(n_features) if settings.rows_per_tree else n_features,
             settings.is_small_table,
         )
         is_small = settings.is_small_table
@@ -119,7 +120,7 @@ class Booster:
         return replace(trees, leaf_values=values)
 
     def _draw(self, n_trees: int, sampler: FeatureSampler, rng: np.random.Generator) -> _Draws:
-        wanted, is_small = self._settings.sample_rows, self._settings.is_small_table
+        wanted, is_small = self._settings.rows_per_tree, self._settings.is_small_table
         offsets = rng.random((n_trees, sampler.size + 1))
         noise = np.ones(MAX_COARSE_BINS_PER_FEATURE * (sampler.size + n_trees), np.float32)
         if is_small:
@@ -154,11 +155,11 @@ def _boost(
 
         # Choose the splits on a sample of the rows and features.
         stride = max(scaling.total_gradient / draws.n_rows, 1.0)
-        sample = sample_rows(state, stride, draws.row_offsets[tree], draws.unit_hessians)
+        drawn = draw_rows(state, stride, draws.row_offsets[tree], draws.unit_hessians)
         noise = draws.noise[tree * N_COARSE_BINS :]
         candidates = Candidates(draws.features[tree], draws.bin_offsets[tree], noise)
         l2 = 1.0 if draws.unit_hessians else rule.l2 * scaling.scale  # in the sample's units
-        gains = grow_tree(data, sample, candidates, l2, splits)
+        gains = grow_tree(data, drawn, candidates, l2, splits)
         for depth in range(len(gains)):
             stage.gains[tree, depth] = gains[depth]
 

@@ -13,7 +13,7 @@ from oss_spark.core.jit import Array
 from oss_spark.core.trees.coarse_bins import BinLayout, TrainingData
 from oss_spark.core.trees.ensemble import Ensemble, find_leaves
 from oss_spark.core.trees.growing import Candidates, grow_tree
-from oss_spark.core.trees.sampling import RowSample
+from oss_spark.core.trees.sampling import DrawnRows
 
 
 def distil(by_task: Sequence[Ensemble], bins: Array, layout: BinLayout, seed: int) -> Ensemble:
@@ -30,7 +30,7 @@ def distil(by_task: Sequence[Ensemble], bins: Array, layout: BinLayout, seed: in
     rng = np.random.default_rng(seed)
     for tree, values in enumerate(added.leaf_values):
         splits = added.splits_of(tree)
-        sample = RowSample(rows, residuals.astype(np.float32), hessians)
+        sample = DrawnRows(rows, residuals.astype(np.float32), hessians)
         candidates = Candidates.all_features(offsets=rng.random((n_features,)))
         grow_tree(data, sample, candidates, tuning.DISTIL_L2, splits)
         find_leaves(bins, splits, leaves)

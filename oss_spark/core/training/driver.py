@@ -107,7 +107,7 @@ class Training:
             dequantiser = Dequantiser.learn(encoding, bins, sample, sizes, settings.scale)
         binner = Binner(inputs, encoding, forward, sampler)
         config = TaskConfig(
-            settings, plan, is_category, encoding.ordered_bins(), sample.size, dequantiser
+            settings, plan, is_category, encoding.is_ordered_bin(), sample.size, dequantiser
         )
         notes = profile.notes + _notes_on_input(binner, binned, settings, classes)
         return cls(classes, binner, config, binned, profile.checksum, notes)

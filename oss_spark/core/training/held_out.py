@@ -22,7 +22,7 @@ _LOSSES = np.logaddexp(0, np.arange(-30 * GRID, 30 * GRID) / GRID)
 def stop_early(
     stages: Iterator[Ensemble], held_out: Rows, bins: Array, settings: Settings
 ) -> tuple[Ensemble, Array]:
-    """Take stages until the held-out loss has long stopped falling. None is given back.
+    """Take stages until the held-out loss has long stopped falling. Those after the best stay.
 
     Returns their trees, and the margins of the held-out rows, whose ``bins`` are (features, rows).
     """

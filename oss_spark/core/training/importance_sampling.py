@@ -26,7 +26,7 @@ _TRIAL_ROWS = 1024
 class ImportanceSampler:
     pilot: Ensemble
     kept_share: float  # of the majority's distinct rows
-    scale: float  # from a row's priority to its chance
+    chance_per_priority: float
     is_crowded: Array  # by hash bucket: a common row takes no room, and is always kept
 
     @classmethod
@@ -45,7 +45,9 @@ class ImportanceSampler:
 
     def factors(self, bins: Array, keys: Array) -> Array:
         """What to multiply each row's weight by: 0 to drop it. ``bins`` is (features, rows)."""
-        chances = _chances(self.scale * _priorities(self.pilot, bins), self.kept_share)
+        chances = _chances(
+            self.chance_per_priority * _priorities(self.pilot, bins), self.kept_share
+        )
         # Whole numbers, so that weights still add up to the same total in any order.
         factors = np.rint(1 / chances)
         factors[minority_of(keys) | self.is_crowded.take(buckets_of(keys))] = 1

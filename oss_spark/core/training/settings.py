@@ -19,13 +19,18 @@ PAPER: dict[str, Any] = {
     "selection": "none",
     "goal": "sign",
     "stops_early": False,
-    "sample_rows": None,
+    "rows_per_tree": None,
     "is_small_table": False,
     "l2": 1e-6,
     "linear_weight": 0.0,
 }
 # The fields that have another name in a model's summary, whose keys are public.
-_SUMMARY_KEYS = {"is_small_table": "is_careful", "linear_weight": "trend_share", "l2": "smoothing"}
+_SUMMARY_KEYS = {
+    "rows_per_tree": "sample_rows",
+    "is_small_table": "is_careful",
+    "linear_weight": "trend_share",
+    "l2": "smoothing",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,14 +45,14 @@ class Settings:
     selection: str = "auto"
     condense: str
     block_rows: int
-    scale: bool
+    scale: bool  # whether distances are between standardised numbers
     seed: int
     goal: str = "f1"
     stops_early: bool
-    sample_rows: int | None  # that each tree is grown on; None for all rows and all features
+    rows_per_tree: int | None  # that each tree is grown on; None for all rows and all features
     is_small_table: bool  # splits by least squares with noise, and leaves shrunk to their parents
     linear_weight: float  # of the linear term beside the trees
-    l2: float  # added to a leaf's hessian
+    l2: float  # added to a leaf's hessian, in mean minority rows; small tables' splits use 1
 
     @property
     def needs_values(self) -> bool:
@@ -85,7 +90,7 @@ def _defaults(sizes: tuple[int, int], n_distinct: float, n_features: int) -> dic
         "n_rounds": round(_by_size(tuning.N_ROUNDS, n_for_steps)),
         "learning_rate": _by_size(tuning.LEARNING_RATE, n_for_steps),
         "max_depth": round(_by_size(tuning.MAX_DEPTH, n_minority)),
-        "sample_rows": round(_by_size(tuning.ROWS_PER_TREE, n_minority)),
+        "rows_per_tree": round(_by_size(tuning.ROWS_PER_TREE, n_minority)),
         "l2": _by_size(tuning.L2, n_minority),
         "stops_early": True,
         "is_small_table": False,
@@ -96,7 +101,7 @@ def _defaults(sizes: tuple[int, int], n_distinct: float, n_features: int) -> dic
         by_rows = float(np.log2(sum(sizes) / tuning.SMALL_ROWS_PER_LEAF))
         defaults |= {
             "max_depth": round(min(by_width, max(tuning.SMALL_MIN_DEPTH, by_rows))),
-            "sample_rows": round(_by_size(tuning.SMALL_ROWS_PER_TREE, n_minority)),
+            "rows_per_tree": round(_by_size(tuning.SMALL_ROWS_PER_TREE, n_minority)),
             "is_small_table": True,
             "linear_weight": tuning.LINEAR_TERM_WEIGHT,
         }
@@ -108,7 +113,7 @@ def _suits_selection(n_majority: int, n_distinct: float, is_category: Array) -> 
         n_distinct >= tuning.MIN_ROWS_TO_SELECT
         and n_distinct >= n_majority / tuning.MAX_MEAN_COPIES_TO_SELECT
         and len(is_category) <= tuning.MAX_FEATURES_TO_SELECT
-        and is_category.mean() <= tuning.MAX_TEXT_SHARE_TO_SELECT
+        and is_category.mean() <= tuning.MAX_CATEGORY_SHARE_TO_SELECT
     )
 
 

@@ -37,7 +37,7 @@ class TaskConfig:
     settings: Settings
     plan: Plan
     is_category: Array  # by feature
-    ordered_bins: Array  # as the encoding gives them
+    is_ordered_bin: Array  # bool, (features, bins): the bins that stand for a range or a category
     sample_size: int  # rows of each class that are enough to see how the features are spread
     optional_dequantiser: Dequantiser | None  # it is learned only if the settings need values
 
@@ -134,10 +134,10 @@ def _lay_out_bins(rows: Rows, config: TaskConfig) -> BinLayout:
     firsts = [of_class[: config.sample_size] for of_class in rows_by_class(rows.keys)]
     sample = rows.take(np.concatenate(firsts))
     bins = transposed(sample.bins)
-    orders = order_bins(bins, config.is_category, config.ordered_bins.sum(axis=1))
+    orders = order_bins(bins, config.is_category, config.is_ordered_bin.sum(axis=1))
     shares = bin_shares(bins, sample.is_minority, sample.represented)
     # A bin that these rows happen to lack still belongs between its neighbours.
-    return BinLayout.of(shares + _TINY_SHARE * config.ordered_bins, config.is_category, orders)
+    return BinLayout.of(shares + _TINY_SHARE * config.is_ordered_bin, config.is_category, orders)
 
 
 def _balanced_booster(rows: Rows, layout: BinLayout, settings: Settings) -> Booster:

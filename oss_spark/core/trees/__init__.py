@@ -15,7 +15,8 @@ becomes bins in `features/encoding.py`. It needs code here only if its bins are 
 nor as categories, and then it is one more ordering in `coarse_bins`.
 
 A constraint on leaves, such as a monotone one, goes at the end of `leaves.set_leaf_values`, which
-both boosting and the refit call. `BinLayout.of` chooses the orderings that a feature may be cut in,
-and `growing._best_split` is where to refuse a split. `training/__init__.py` names the two other
-places that make leaf values.
+both boosting and the refit call; pass it the tree's `Splits`. Margins favour the minority until
+`Training.reduce`, so a direction is reversed where the positives are the majority. `BinLayout.of`
+chooses the orderings that a feature may be cut in, and `growing._best_split` is where to refuse a
+split. `training/__init__.py` names the two other places that make leaf values.
 """

@@ -22,7 +22,7 @@ from oss_spark.core.trees.histograms import (
     subtract_children,
     sum_root,
 )
-from oss_spark.core.trees.sampling import RowSample
+from oss_spark.core.trees.sampling import DrawnRows
 
 _LANES = 64  # separate sums fix the order of the additions, and still vectorise
 
@@ -43,7 +43,7 @@ class Candidates(NamedTuple):
 
 @kernel
 def grow_tree(
-    data: TrainingData, drawn: RowSample, candidates: Candidates, l2: float, splits: Splits
+    data: TrainingData, drawn: DrawnRows, candidates: Candidates, l2: float, splits: Splits
 ) -> Array:
     """Overwrite one tree's ``splits``, and return their gains. Leaf values are set apart."""
     max_depth = len(splits.features)
@@ -70,7 +70,7 @@ def grow_tree(
 
 
 @helper
-def _quantise(drawn: RowSample, l2: float) -> PackedSample:
+def _quantise(drawn: DrawnRows, l2: float) -> PackedSample:
     """Scale the gradients, and the hessians, to fill the packed range, and pack them."""
     rows, gradients, hessians = drawn
     gradient_lanes, hessian_lanes = np.empty(_LANES, np.float32), np.empty(_LANES, np.float32)

@@ -12,20 +12,18 @@ from oss_spark.core.trees.gradients import TILE, GradientState, unpack
 _CHANCE_BITS = 24  # chances are added up in fixed point, with this many bits after the point
 
 
-class RowSample(NamedTuple):
+class DrawnRows(NamedTuple):
     rows: Array  # uint32
     gradients: Array  # float32, signed, and weighted up to stand for the rows left out
     hessians: Array  # float32, weighted likewise
 
 
 @helper
-def sample_rows(
-    state: GradientState, stride: float, offset: float, unit_hessians: bool
-) -> RowSample:
+def draw_rows(state: GradientState, stride: float, offset: float, unit_hessians: bool) -> DrawnRows:
     """One row for each ``stride`` of packed |gradient|, from a random ``offset`` in [0, 1).
 
-    As in LightGBM's GOSS, rows with large gradients are always drawn, and the others are weighted
-    by the inverse of their chance. With ``unit_hessians`` a row's hessian is only its weight, so the
+    A row's chance is min(1, |gradient| / stride), as in CatBoost's minimal variance sampling, and it
+    is weighted by the inverse of that. With ``unit_hessians`` a row's hessian is only its weight, so the
     tree is fitted to the gradients by least squares.
     """
     packed = state.packed
@@ -50,7 +48,7 @@ def sample_rows(
         weighted = max(size, np.float32(stride))
         gradients[i] = weighted if rows[i] >= state.n_majority else -weighted
         hessians[i] = (state.weights[rows[i]] if unit_hessians else hessian) * weighted / size
-    return RowSample(rows, gradients, hessians)
+    return DrawnRows(rows, gradients, hessians)
 
 
 def features_per_tree(n_features: int) -> int:

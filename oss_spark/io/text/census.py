@@ -63,15 +63,13 @@ class ColumnCensus:
         return cls(n_values, Counter(dict.fromkeys(fitting, n_values)), misfits, Counter(spellings))
 
     def merge(self, other: "ColumnCensus") -> "ColumnCensus":
-        spellings = (
-            self.spellings + other.spellings
-            if len(self.spellings) < _MOST_SPELLINGS
-            else self.spellings
-        )
-        return ColumnCensus(
-            self.n_values + other.n_values, self.fits + other.fits, other.misfits | self.misfits,
-            spellings, self.n_codes + other.n_codes,
-        )  # fmt: skip
+        self.n_values += other.n_values
+        self.n_codes += other.n_codes
+        self.fits.update(other.fits)
+        self.misfits = other.misfits | self.misfits
+        if len(self.spellings) < _MOST_SPELLINGS:
+            self.spellings.update(other.spellings)
+        return self
 
 
 @dataclass

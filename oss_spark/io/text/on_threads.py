@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 from pyarrow import json as arrow_json
 
+from oss_spark.core.table.columns import is_time
 from oss_spark.core.table.tables import sparse_vectors
 from oss_spark.engines.dataset import Batch
 from oss_spark.engines.local.dataset import LocalDataset
@@ -43,7 +44,9 @@ def read_delimited(
     def read_plain_columns(names: list[str], batch: Batch) -> Batch:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name in quick & columns.keys():
-            if (values := read_plainly(columns[name], missing)) is not None:
+            values = read_plainly(columns[name], missing)
+            # An output keeps the text of a time, but not that of a plain number.
+            if values is not None and not (needs.keeps and is_time(values.type)):
                 columns[name] = values
                 read_early.add(name)
         return pa.record_batch(columns)
