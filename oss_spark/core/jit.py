@@ -14,7 +14,7 @@ import numpy as np
 from filelock import BaseFileLock, FileLock
 from numba import njit
 from numba.core import event
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 

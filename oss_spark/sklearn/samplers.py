@@ -40,7 +40,7 @@ class _Sampler(SamplerOptions, BaseEstimator):
     def _resample(self, X: Any, y: Any, wanted: list[str] | None) -> pa.Table:
         table, options = read_table(self, X, fitting=True), self._options()
         table = replace(table, columns=table.columns | {_ROW: np.arange(table.n_rows)})
-        rows, _ = as_dataset(table, y, options, self.n_jobs)
+        rows = as_dataset(table, y, options, self.n_jobs)[0].stored()  # it is read many times
         result: Any
         with resampled(rows, LABEL, self._method, options, {_ROW: None}) as (result, self.summary_):
             batches = result.select(wanted or rows.names).batches(lambda batch: pa.table(batch))

@@ -61,9 +61,9 @@ def collect_minority(rows: Dataset, sampling: Sampling) -> tuple[Batch, Cloud]:
     batch = pa.concat_batches(rows.select(inputs.needed).fold(pick, add))
     keys = inputs.keys(batch)
     first, places = find_distinct(keys)
-    # Rows with one key can still differ, as two times within an hour do. Any layout picks alike.
-    chosen = np.flatnonzero(number_copies(batch, places, inputs.needed) == 0)
-    first[places[chosen]] = chosen
+    if sampling.method == "smote":  # rows with one key can differ, as two times within an hour do
+        chosen = np.flatnonzero(number_copies(batch, places, inputs.needed) == 0)
+        first[places[chosen]] = chosen
     distinct = batch.select(inputs.needed).take(first)
     return distinct, _cloud(sampling, distinct, keys[first], np.bincount(places))
 

@@ -160,11 +160,14 @@ def number_copies(batch: pa.RecordBatch, places: Array, tiebreak_columns: list[s
 
 
 def _hashable(values: pa.Array) -> pa.Array:
-    """As text, where the row hash would take different values for one."""
+    """As text or as a hash, where the row hash would take different values for one."""
     if pa.types.is_floating(values.type) or pa.types.is_boolean(values.type):
         return values
     if is_time(values.type):
         values = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+    if pa.types.is_integer(values.type):
+        words = np.array(values.cast(pa.int64(), safe=False).fill_null(-(2**63))).view(np.uint64)
+        return pa.array(scramble(words) >> np.uint64(11))  # 53 bits, which a double holds
     if pa.types.is_nested(values.type) or "binary" in str(values.type):
         return pa.array(map(repr, values.to_pylist()), pa.string())
     return values.cast(pa.string())

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from oss_spark.engines.dataset import Batch
 
-MAX_BYTES_IN_MEMORY = 600 * 2**20
+MAX_BYTES_IN_MEMORY = 400 * 2**20
 
 Load = Callable[[], Batch]
 
