@@ -1,7 +1,9 @@
 """The errors, of which users are meant to read one."""
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -18,6 +20,30 @@ class InputChanged(InputError):
 
 class NeedsSpark(Exception):
     """Threads cannot do what was asked, and Spark can. The message names that thing."""
+
+
+def in_python_words(text: str) -> str:
+    """With keywords in place of the flags that a message names."""
+
+    def keyword(flag: re.Match[str]) -> str:
+        return flag[1].replace("-", "_") + (f"={flag[2]}" if flag[2] else "")
+
+    return re.sub(r"(?<= )--([a-z][a-z-]+)(?: (\d+))?", keyword, text)
+
+
+@contextmanager
+def python_messages() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (in_python_words(str(error)),)
+        raise
+
+
+def warn(notes: Iterable[str]) -> None:
+    """In Python nobody is shown a summary, so its notes are warnings."""
+    for note in notes:
+        warnings.warn(in_python_words(note), stacklevel=3)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

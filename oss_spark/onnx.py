@@ -21,6 +21,7 @@ from oss_spark.core.features.encoding import (
 from oss_spark.core.scoring.calibration import MAX_LOG_ODDS
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import Column
+from oss_spark.core.table.values import MISSING_WORDS
 from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.errors import InputError
 
@@ -33,6 +34,11 @@ except ImportError:
 
 NULL_TEXT = "<null>"  # ONNX has no null: numbers and times use NaN, and text uses this
 _ML, _MICROSOFT = "ai.onnx.ml", "com.microsoft"  # only hashed categories need the second
+_MISSING_SPELLINGS = {
+    spelling: NULL_CATEGORY
+    for word in MISSING_WORDS
+    for spelling in (word, word.upper(), word.title(), "NaN", "NaT")
+}
 _CALENDAR = np.arange(146_097).astype("datetime64[D]")  # it repeats every 400 years
 
 
@@ -138,7 +144,7 @@ def _bin_text(node: _Graph, column: Column, categories: list[Category], hash_bit
         return node("LabelEncoder", keys, domain=_ML, default_int64=POOLED_CATEGORY, **table)
 
     by_name, by_hash = places_of_categories(categories)
-    found = look_up(column.name, by_name | {NULL_TEXT: NULL_CATEGORY}, "strings")
+    found = look_up(column.name, _MISSING_SPELLINGS | by_name, "strings")
     if by_hash:
         whole = node("MurmurHash3", column.name, domain=_MICROSOFT, seed=0, positive=1)
         short = node("Mod", node("Cast", whole, to=TensorProto.INT64), 1 << hash_bits)

@@ -16,6 +16,9 @@ _KNOWN = {
     r"(indices should be one-based|Index \d+ out of bounds for vector|NumberFormatException).*": (
         "A LIBSVM line is malformed, or has more features than the model ({}); mend it."
     ),
+    r"(java.sql.SQL\w*Exception|\w*SQLException|\[FAILED_JDBC|ClassNotFoundException: \S*Driver).*": (
+        "The database cannot be read ({}); check the table's name, the url and the driver."
+    ),
     r"No space left on device": "The disk is full; free space, or point TMPDIR (on Spark, SPARK_LOCAL_DIRS) elsewhere.",
     r"No FileSystem for scheme \S+|Class \S+FileSystem not found": (
         "Spark cannot reach that kind of path ({}); add its Hadoop connector with --packages."

@@ -37,7 +37,15 @@ def needs_for_scoring(model: Model | None, label: str | None = None, *others: st
         for name in categories
     }
     width = columns[0].width if columns else None
-    return Needs(names, set(names).__contains__, label, kinds, named, width)
+    return Needs(
+        names,
+        set(names).__contains__,
+        label,
+        kinds,
+        named,
+        width,
+        remembered=model.text_reading if model else {},
+    )
 
 
 def require_rare(classes: Classes, weights: Mapping[Any, float], named: list[Label] | None) -> None:

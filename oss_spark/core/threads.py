@@ -3,11 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
 from threading import Event, Lock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -74,10 +73,29 @@ def share_among_threads(
         is_over.set()
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Our threads already fill the cores, so matrix products must not start their own."""
-    limit: AbstractContextManager[Any] = _libraries().limit(limits=1, user_api="blas")
-    return limit
+class _SingleThreadedBlas:
+    """Our threads already fill the cores, so matrix products must not start their own.
+
+    The limit is the process's, so the first user sets it and the last one lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_users = Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_users:
+                self._limit = _libraries().limit(limits=1, user_api="blas")
+            self._n_users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_users -= 1
+            if not self._n_users:
+                self._limit.restore_original_limits()
+
+
+single_threaded_blas = _SingleThreadedBlas()
 
 
 @cache

@@ -22,6 +22,12 @@ MAX_SAMPLE_ROWS = 8192
 MIN_SAMPLE_ROWS = 1024
 MAX_SAMPLE_VALUES = 2**21
 
+# --- Row ids
+
+MIN_ROWS_TO_FIND_IDS = 100
+MAX_REPEATS_OF_ID = 0.05  # the share of rows that may repeat an id, or lack one
+ID_STANDARD_ERRORS = 4  # a number that ranks the classes by more than this is no mere name
+
 # --- Bins and categories
 
 # Many different whole numbers of this size may be card, account or phone numbers. An edge between
@@ -206,3 +212,7 @@ MIN_GIVEAWAY_SEPARATION = 0.97  # a column that one split separates this well ma
 # A column with this many categories and this share of the importances may not carry over to new ones.
 MIN_CATEGORIES_FOR_NOTE = 100
 MIN_IMPORTANCE_FOR_NOTE = 0.2
+
+# --- The samplers
+
+LITTLE_REMOVED = 0.05  # of the majority; whoever hoped for a balanced table should be told

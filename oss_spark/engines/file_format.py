@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 # A spreadsheet runs text that starts like a formula, unless it is only a number.
 FORMULA_START = r"^[=+\-@\t\r]"
 SIGNED_NUMBER = r"(?i)^[+-]([\d.,]*(e[+-]?\d+)?%?|inf(inity)?)\s*$"
@@ -39,3 +42,13 @@ def header_line(names: Sequence[str], form: FileFormat) -> bytes:
         writer = csv.writer(line, delimiter=form.delimiter, lineterminator="\n")
         writer.writerow(map(as_spreadsheet_text, names))
     return line.getvalue().encode()
+
+
+def partition_text(values: pa.Array) -> pa.Array:
+    """As Spark spells it, so that either engine replaces the other's partitions."""
+    if pa.types.is_timestamp(values.type):
+        text = values.cast(pa.timestamp("us"), safe=False).cast(pa.string())
+        return pc.replace_substring_regex(text, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
+    if pa.types.is_floating(values.type):
+        return pc.replace_substring_regex(values.cast(pa.string()), r"^(-?\d+)$", r"\1.0")
+    return values.cast(pa.string())

@@ -1,75 +1,58 @@
-"""The files of a local input, with the columns that their folders' names give; Parquet and ORC."""
+"""Read local files as one dataset, and Parquet and ORC among them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oss_spark.engines.dataset import Batch
-from oss_spark.engines.file_format import NULL_PARTITION
 from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.engines.local.store import Load
 from oss_spark.errors import InputError, first_line
-from oss_spark.io.paths import data_files
+from oss_spark.io.listing import Listing
 
 _BATCH_ROWS, _BATCH_BYTES = 2**15, 2**25
 _READ_ONCE_BYTES = 2**27  # a table up to this size is decoded once, and kept
-_PARTITION_TYPES = pa.int32(), pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us")
 
 
-@dataclass(frozen=True)
-class LocalFiles:
-    paths: list[Path]
-    partitions: pa.Schema
-    values: dict[str, pa.Array]  # by partition column: each file's value
+def read_files(
+    files: Listing, schema: pa.Schema, read_file: Callable[[Path, list[str]], Iterable[Load]]
+) -> LocalDataset:
+    """``read_file`` gives at least the wanted columns of ``schema``. The partitions' follow."""
 
-    @classmethod
-    def under(cls, roots: list[Path]) -> "LocalFiles":
-        found = {path: _partition_of(root, path) for root in roots for path in data_files(root)}
-        (first, names), *others = ((path, list(own)) for path, own in found.items())
-        if odd := [path for path, own in others if own != names]:
-            raise InputError(
-                f"{first} and {odd[0]} are not in the same kind of partition folders; move one."
-            )
-        values = {name: _typed([own[name] for own in found.values()]) for name in names}
-        return cls(list(found), pa.schema({name: values[name].type for name in names}), values)
+    def with_partitions(number: int, load: Load) -> Batch:
+        batch = load()
+        batch = batch.drop_columns(
+            [name for name in files.partitions if name in batch.schema.names]
+        )
+        for name, values in files.partitions.items():
+            batch = batch.append_column(name, pa.repeat(values[number], len(batch)))
+        return batch
 
-    def dataset(
-        self, schema: pa.Schema, read_file: Callable[[Path, list[str]], Iterable[Load]]
-    ) -> LocalDataset:
-        """``read_file`` gives at least the wanted columns of ``schema``. The partitions' follow."""
+    def read(names: list[str]) -> Iterator[Load]:
+        own = [name for name in names if name not in files.partitions]
+        for number, path in enumerate(files.files):
+            for load in read_file(path, own):
+                yield partial(with_partitions, number, load) if files.partitions else load
 
-        def with_partitions(number: int, load: Load) -> Batch:
-            batch = load()
-            batch = batch.drop_columns([name for name in self.values if name in batch.schema.names])
-            for name, values in self.values.items():
-                batch = batch.append_column(name, pa.repeat(values[number], len(batch)))
-            return batch
-
-        def read(names: list[str]) -> Iterator[Load]:
-            own = [name for name in names if name not in self.values]
-            for number, path in enumerate(self.paths):
-                for load in read_file(path, own):
-                    yield partial(with_partitions, number, load) if self.values else load
-
-        if repeated := [
-            name for name in schema.names if len(schema.get_all_field_indices(name)) > 1
-        ]:
-            raise InputError(f"The input has two columns named {repeated[0]!r}; rename one.")
-        return LocalDataset({field.name: field.type for field in [*schema, *self.partitions]}, read)
+    if repeated := [name for name in schema.names if len(schema.get_all_field_indices(name)) > 1]:
+        raise InputError(f"The input has two columns named {repeated[0]!r}; rename one.")
+    return LocalDataset(
+        {field.name: field.type for field in schema}
+        | {name: own.type for name, own in files.partitions.items()},
+        read,
+    )
 
 
-def read_parquet(files: LocalFiles) -> LocalDataset:
+def read_parquet(files: Listing) -> LocalDataset:
     def open_file(path: Path) -> pq.ParquetFile:
         return pq.ParquetFile(path, buffer_size=2**20, coerce_int96_timestamp_unit="us")
 
     schemas, row_bytes, n_bytes = [], {}, 0
-    for path in files.paths:
+    for path in files.files:
         with _readable(path), open_file(path) as file:
             schemas.append(_parquet_schema(file))
             about = file.metadata
@@ -86,15 +69,15 @@ def read_parquet(files: LocalFiles) -> LocalDataset:
             for batch in file.iter_batches(n_rows, columns=[n for n in names if n in present]):
                 yield partial(conformed, batch, wanted)
 
-    rows = files.dataset(schema, read_file)
+    rows = read_files(files, schema, read_file)
     return rows.stored() if n_bytes <= _READ_ONCE_BYTES else rows
 
 
-def read_orc(files: LocalFiles) -> LocalDataset:
+def read_orc(files: Listing) -> LocalDataset:
     from pyarrow.orc import ORCFile
 
     schemas = []
-    for path in files.paths:
+    for path in files.files:
         with _readable(path):
             schemas.append(ORCFile(path).schema)
     schema = _merged(schemas)
@@ -109,7 +92,7 @@ def read_orc(files: LocalFiles) -> LocalDataset:
                 for start in range(0, len(stripe), _BATCH_ROWS):
                     yield partial(conformed, stripe[start : start + _BATCH_ROWS], wanted)
 
-    return files.dataset(schema, read_file)
+    return read_files(files, schema, read_file)
 
 
 def conformed(batch: Batch, schema: pa.Schema) -> Batch:
@@ -134,8 +117,6 @@ def _parquet_schema(file: pq.ParquetFile) -> pa.Schema:
         stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
         if field.name in instants and pa.types.is_timestamp(stored):
             stored = pa.timestamp("us", "UTC")
-        elif pa.types.is_duration(stored):
-            stored = pa.int64()
         elif stored in (pa.string_view(), pa.large_string()):
             stored = pa.string()
         fields.append(pa.field(field.name, stored))
@@ -164,21 +145,3 @@ def _readable(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} cannot be read ({first_line(error)}); repair or remove it, or set --format."
         ) from None
-
-
-def _partition_of(root: Path, path: Path) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in path.relative_to(root).parts[:-1])
-    return {
-        unquote(name): None if value == NULL_PARTITION else unquote(value)
-        for name, equals, value in pairs
-        if equals
-    }
-
-
-def _typed(texts: list[str | None]) -> pa.Array:
-    """In the first type that fits them all, as Spark has it."""
-    values = pa.array(texts, pa.string())
-    for stored in _PARTITION_TYPES:
-        with suppress(pa.ArrowInvalid):
-            return values.cast(stored)
-    return values

@@ -1,15 +1,17 @@
 """Read an input with Spark's own readers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import LongType
+from pyspark.sql.types import LongType, StringType, StructField, StructType
 
 from oss_spark.engines.spark import session
 from oss_spark.engines.spark.dataset import SparkDataset
@@ -43,8 +45,12 @@ def read_on_spark(source: "Source", needs: Needs) -> Iterator[SparkDataset]:
 def _load(source: "Source", needs: Needs) -> SparkDataset:
     given, paths, spark = source.read_options, source.paths, session.spark()
     source.announce()
+    in_order = partial(_in_order_of_files, source, needs)
+    if source.listing and source.listing.has_plain_folders:  # or Spark would skip what they hold
+        given = {"recursiveFileLookup": "true"} | given
     if source.format == "csv":
-        return read_delimited(paths, source.layout(needs), given, source.options, needs)
+        layout, texts = source.layout(needs), source.files.text_partitions
+        return read_delimited(paths, layout, given, source.options, needs, texts, in_order)
     defaults = {
         "json": {"columnNameOfCorruptRecord": MALFORMED},
         "libsvm": {"numFeatures": str(needs.vector_width or 0)},
@@ -57,20 +63,49 @@ def _load(source: "Source", needs: Needs) -> SparkDataset:
         if source.format == "jdbc":
             return SparkDataset(reader.format("jdbc").option("dbtable", source.name).load())
         places = [for_spark(path, reading=True) for path in paths] or [source.name]
-        rows = SparkDataset(
-            reader.format(source.format).load(places[0] if len(places) == 1 else places)
-        )
+        place = places[0] if len(places) == 1 else places
+        df = _with_text_partitions(source, lambda schema: reader.load(place, source.format, schema))
+        rows = SparkDataset(df)
     except AnalysisException as error:
         raise InputError(
             f"Spark cannot read {source.name} ({first_line(error)}); check it and --format."
         ) from None
     if source.format == "parquet":
-        return _with_nanoseconds(rows, source.first_file)
-    return read_json(rows, source.options, needs) if source.format == "json" else rows
+        rows = _with_nanoseconds(rows, source.first_file)
+    return (
+        read_json(rows, source.options, needs, in_order)
+        if source.format == "json"
+        else in_order(rows)
+    )
+
+
+def _with_text_partitions(
+    source: "Source", load: Callable[[StructType | None], DataFrame]
+) -> DataFrame:
+    """Spark would take 007 for a number, unless it is given a schema."""
+    df = load(None)
+    if not (texts := source.listing and source.listing.text_partitions):
+        return df
+    fields = [
+        StructField(own.name, StringType()) if own.name in texts else own for own in df.schema
+    ]
+    return df if fields == df.schema.fields else load(StructType(fields))
+
+
+def _in_order_of_files(source: "Source", needs: Needs, rows: SparkDataset) -> SparkDataset:
+    """Spark reads the largest files first."""
+    listing = source.listing
+    if not (listing and listing.files[1:] and listing.n_bytes <= needs.ordered_bytes):
+        return rows
+    order = F.input_file_name(), F.input_file_block_start(), F.monotonically_increasing_id()
+    added = {f"\x1forder {place}": column for place, column in enumerate(order)}
+    marked = rows.with_expressions(added)
+    ordered = marked.df.orderBy(*(marked[name] for name in added))
+    return SparkDataset(ordered, marked.names).select(rows.names)
 
 
 def _with_nanoseconds(rows: SparkDataset, file: Path) -> SparkDataset:
-    """Spark has read such times as numbers. Its own go down to microseconds."""
+    """Spark has read such times, and all durations, as numbers. Its own go down to microseconds."""
     with file.open("rb") as stream:
         schema = pq.read_schema(stream)
     times = {}
@@ -81,4 +116,8 @@ def _with_nanoseconds(rows: SparkDataset, file: Path) -> SparkDataset:
                 ((nanos - F.pmod(nanos, 1000)).cast("decimal(19)") / 1000).cast("long")
             )
             times[field.name] = moment if field.type.tz else moment.cast("timestamp_ntz")
+        if pa.types.is_duration(field.type) and rows.types.get(field.name) == LongType():
+            per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[field.type.unit]
+            seconds = rows[field.name].cast("decimal(28,9)") / per_second
+            times[field.name] = F.make_dt_interval(F.lit(0), F.lit(0), F.lit(0), seconds)
     return rows.with_expressions(times) if times else rows

@@ -4,18 +4,22 @@ An output is made under a hidden name beside its place, and renamed into it. The
 aside just before, and is put back if the new one never arrives.
 """
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 from uuid import uuid4
 
 from oss_spark.engines.spark import session
 from oss_spark.errors import InputError
-from oss_spark.io.paths import contains, data_files, is_hidden, remove
+from oss_spark.io.paths import contains, is_local, remove
 
 _RECEIPT = "_oss_spark"  # in a folder, or hidden beside a file: fingerprints of what we wrote
+_MARKER = re.compile(
+    r"_SUCCESS|_oss_spark|\..+\.crc|_(started|committed)_\d+|\.DS_Store"
+)  # writers' own
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds; younger work may belong to a job that still runs
 
 
@@ -25,13 +29,17 @@ def require_apart(target: Path, inputs: Iterable[Path], role: str = "the input")
             raise InputError(f"{target} overlaps {role} {source}; choose a path apart from it.")
 
 
-def require_writable(target: Path, overwrite: bool) -> None:
+def require_writable(target: Path, overwrite: bool, is_model: bool = False) -> None:
     recover(target)
     if not target.exists() or (target.is_dir() and not list(target.iterdir())):
         return
     if not overwrite:
         raise InputError(f"{target} already exists; choose another path, or pass --overwrite.")
-    if not (_is_model(target) or _fingerprint(target) in _receipts(target)):
+    if _is_model(target) and not is_model:
+        raise InputError(
+            f"{target} is a model, which only a model may replace; choose another path."
+        )
+    if not (_is_model(target) or (_receipts(target) and _fingerprint(target) in _receipts(target))):
         raise InputError(
             f"{target} holds something other than one earlier output of oss_spark, so --overwrite "
             "will not replace it; choose another path, or remove it yourself."
@@ -47,8 +55,8 @@ def staging(target: Path) -> Iterator[Path]:
         if other.name.startswith(prefix) and other.stat().st_mtime < time.time() - _ABANDONED_AFTER:
             remove(other)
     folder = target.parent / (prefix + uuid4().hex[:12])
-    folder.mkdir()  # so that a place we cannot write to is found before any work
     try:
+        folder.mkdir()  # so that a place we cannot write to is found before any work
         yield folder / "output"
     except BaseException:
         session.cancel_jobs()
@@ -58,13 +66,15 @@ def staging(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def publishing(target: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def publishing(
+    target: Path, overwrite: bool, inputs: Iterable[Path] = (), is_model: bool = False
+) -> Iterator[Path]:
     """Yields where to write. If the block succeeds, that becomes ``target``."""
     require_apart(target, inputs)
-    require_writable(target, overwrite)
+    require_writable(target, overwrite, is_model)
     with staging(target) as staged:
         yield staged
-        require_writable(target, overwrite)  # a long job may have been overtaken
+        require_writable(target, overwrite, is_model)  # a long job may have been overtaken
         put_in_place(staged, target)
 
 
@@ -100,19 +110,32 @@ def _is_model(path: Path) -> bool:
     """Even a damaged one, and whichever interface saved it."""
     if not path.is_dir():
         return False
-    parts = [child for child in path.iterdir() if not is_hidden(child)]
-    return {part.name for part in parts} == {"metadata", "trees"} and all(
-        file.name.startswith("part-") for file in data_files(path)
+    names = [name.split("/") for name, _ in _contents(path)]
+    folders = {child.name for child in path.iterdir() if not _MARKER.fullmatch(child.name)}
+    return folders == {"metadata", "trees"} and all(
+        len(name) == 2 and name[1].startswith("part-") for name in names
     )
 
 
+def _contents(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
+    """Every file but a writer's markers, hidden or not, with its name inside ``folder``."""
+    for child in sorted(folder.iterdir(), key=str):
+        if child.is_dir():
+            yield from _contents(child, f"{prefix}{child.name}/")
+        elif not _MARKER.fullmatch(child.name):
+            yield prefix + child.name, child
+
+
 def _fingerprint(path: Path) -> str:
-    if path.is_dir():
-        content = repr([(f.name, f.stat().st_size) for f in data_files(path)]).encode()
-    else:
+    """Of every byte. Of a remote folder, which is too slow to read back, of names and sizes."""
+    if not path.is_dir():
         with path.open("rb") as file:
-            content = file.read(2**16) + b"%d" % path.stat().st_size
-    return sha256(content).hexdigest()
+            return file_digest(file, "sha256").hexdigest()
+    about = [
+        (name, _fingerprint(file) if is_local(path) else file.stat().st_size)
+        for name, file in _contents(path)
+    ]
+    return sha256(repr(about).encode()).hexdigest()
 
 
 def _receipt(path: Path) -> Path:

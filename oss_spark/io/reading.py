@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from oss_spark.engines.dataset import Dataset
 from oss_spark.engines.spark import session
 from oss_spark.errors import InputError, NeedsSpark
-from oss_spark.io.local_files import LocalFiles, read_orc, read_parquet
+from oss_spark.io.listing import Listing
+from oss_spark.io.local_files import read_orc, read_parquet
 from oss_spark.io.options import ReadOptions
-from oss_spark.io.paths import data_files, expand, is_local
+from oss_spark.io.paths import expand, is_local
 from oss_spark.io.secrets import without_secrets
 from oss_spark.io.text.conversion import Needs
 from oss_spark.io.text.layout import LAYOUT_OPTIONS, Layout, read_head
@@ -39,6 +39,7 @@ class Source:
     name: str
     format: str
     paths: list[Path]  # none for a catalog table or a database
+    listing: Listing | None = None  # of files in a format that we know
 
     @classmethod
     def find(cls, options: ReadOptions, name: str | None = None) -> "Source":
@@ -50,15 +51,20 @@ class Source:
         paths = expand(name)
         if not paths:
             raise InputError(f"There is no file at {name}; check the path, or pass --format table.")
-        source = cls(options, name, "", paths)
+        listing = Listing.of(paths, name)
         stated = {"tsv": "csv", "jsonl": "json"}.get(stated or "", stated)
-        return cls(options, name, stated or _format_of(source.first_file, options.encoding), paths)
+        format_ = stated or _format_of(listing.files[0], options.encoding)
+        listing.require_whole(format_)
+        return cls(options, name, format_, paths, listing)
+
+    @property
+    def files(self) -> Listing:
+        assert self.listing, "only an input of files has one"
+        return self.listing
 
     @property
     def first_file(self) -> Path:
-        for file in chain.from_iterable(map(data_files, self.paths)):
-            return file
-        raise InputError(f"{self.name} is empty; give a table with rows.")
+        return self.files.files[0]
 
     @property
     def read_options(self) -> dict[str, str]:
@@ -101,9 +107,7 @@ class Source:
 
     def _load(self, needs: Needs) -> Dataset:
         self.announce()
-        files = LocalFiles.under(
-            [path for path in self.paths if any(data_files(path))] or [self.first_file]
-        )
+        files = self.files
         if self.format in ("parquet", "orc"):
             return read_parquet(files) if self.format == "parquet" else read_orc(files)
         from oss_spark.io.text import on_threads

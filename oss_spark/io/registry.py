@@ -69,12 +69,14 @@ class Registry:
 
     def roll_back(self) -> None:
         records = self._records("current")
-        if len(records) < 2:
+        of_current = [name for name in records if name.endswith(str(self.current_id()))]
+        if len(records) == len(of_current):
             raise InputError(
                 f"The registry {self.root} has no earlier model; promote a new one instead."
             )
         (self.root / "withdrawn").mkdir(exist_ok=True)
-        (self.root / "current" / records[-1]).rename(self.root / "withdrawn" / records[-1])
+        for name in of_current:  # the last goes last, so a reader sees one change
+            (self.root / "current" / name).rename(self.root / "withdrawn" / name)
 
     def _records(self, kind: str) -> list[str]:
         folder = self.root / kind

@@ -24,6 +24,7 @@ from oss_spark.io.publishing import (
 
 Write = Callable[[Dataset], None]
 
+_ORDERED_FOLDER_BYTES = 2**30
 _ENDING = re.compile(r"\.(csv|tsv|json|jsonl|ndjson|orc)(?:\.(gz|bz2))?$", re.I)
 
 
@@ -46,6 +47,13 @@ class Destination:
     def keeps(self) -> str:
         """Which of a text input's columns to write as their own text."""
         return "all" if self.format in ("csv", "tsv") else "lossy"
+
+    @property
+    def ordered_bytes(self) -> float:
+        """The size of input up to which the order of its files is worth a shuffle on Spark."""
+        if self.format == "table" or self.options.partition_by:
+            return 0
+        return float("inf") if self.is_one_file else _ORDERED_FOLDER_BYTES
 
     def publishing(self, inputs: list[Path]) -> AbstractContextManager[Write]:
         """Checks the place at once. What is written shows only if the block then succeeds."""

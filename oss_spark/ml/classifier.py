@@ -1,5 +1,6 @@
 """AdaBoost.Balance as a pyspark.ml Estimator and Model."""
 
+from dataclasses import replace
 from typing import Any
 
 from pyspark.ml import Estimator, Model
@@ -18,6 +19,7 @@ from pyspark.sql import functions as F
 
 from oss_spark.core.scoring.model import Model as Trained
 from oss_spark.engines.spark.dataset import SparkDataset
+from oss_spark.errors import InputError, listing, python_messages, warn
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import ModelReader, ModelWriter, ParamsWriter
 from oss_spark.options import TrainOptions
@@ -52,8 +54,15 @@ class AdaBoostBalanceClassifier(
         model.transform(new_payments).select("id", "probability", "prediction")
     """
 
+    @python_messages()
     def _fit(self, dataset: DataFrame) -> "AdaBoostBalanceModel":
         trained = train(SparkDataset(dataset), self.getLabelCol(), self._options(dataset.columns))
+        warn(trained.notes)
+        first, *others = trained.encoding.columns
+        if not others and (slots := slot_names(dataset, first.name)):
+            trained = replace(trained, input_columns=slots)
+        elif not others and first.kind == "vector":
+            trained = replace(trained, input_columns=[])
         model = AdaBoostBalanceModel(trained)
         return model._set(**{param.name: value for param, value in self._paramMap.items()})
 
@@ -137,9 +146,16 @@ class AdaBoostBalanceModel(
     def _inputs(self, rows: SparkDataset) -> SparkDataset:
         """``rows``, with ``featuresCol`` standing in for the one vector that the model knows."""
         known, *others = self._trained.encoding.columns
-        if others or known.kind != "vector" or not self.isSet("featuresCol"):
+        if others or known.kind != "vector":
             return rows
-        renamed = {known.name: None, self.getFeaturesCol(): known.name}
+        name = self.getFeaturesCol() if self.isSet("featuresCol") else known.name
+        slots, fitted = slot_names(rows.named(), name), self._trained.input_columns
+        if slots and len(slots) == len(fitted) and slots != fitted and set(slots) & set(fitted):
+            raise InputError(
+                f"The vector {name!r} holds {listing(slots)}, but the model was fitted on "
+                f"{listing(fitted)}; assemble those, in that order."
+            )
+        renamed = {known.name: None, name: known.name}
         return SparkDataset(rows.df, [renamed.get(name, name) or "" for name in rows.names])
 
     def write(self) -> ModelWriter:
@@ -148,3 +164,12 @@ class AdaBoostBalanceModel(
     @classmethod
     def read(cls) -> ModelReader:
         return ModelReader(cls)
+
+
+def slot_names(dataset: DataFrame, column: str) -> list[str]:
+    """What Spark's metadata calls a vector's slots, if it names them all."""
+    metadata = next((field.metadata for field in dataset.schema if field.name == column), {})
+    about = metadata.get("ml_attr", {})
+    slots = [slot for of_type in about.get("attrs", {}).values() for slot in of_type]
+    names = [slot["name"] for slot in sorted(slots, key=lambda slot: slot["idx"]) if "name" in slot]
+    return names if len(names) == about.get("num_attrs") else []

@@ -10,7 +10,7 @@ from pyspark.ml.util import DefaultParamsReadable, MLWritable
 from pyspark.sql import DataFrame
 
 from oss_spark.engines.spark.dataset import SparkDataset
-from oss_spark.errors import InputError
+from oss_spark.errors import InputError, python_messages, warn
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import WrapperReader, WrapperWriter
 from oss_spark.options import ResampleOptions
@@ -50,10 +50,20 @@ class _Sampler(OptionParams, Estimator[Any], DefaultParamsReadable[Any], MLWrita
     @contextmanager
     def _resampled(self, dataset: DataFrame) -> Iterator[tuple[Any, dict[str, Any]]]:
         options = self._options(dataset.columns)
+        wrapped = self.getOrDefault("estimator") if self.isSet("estimator") else Params()
+        inherited = [
+            wrapped.getOrDefault(name)
+            for name in ("weightCol", "weight_col")
+            if wrapped.hasParam(name) and wrapped.isSet(name)
+        ]
         with (
+            python_messages(),
             SparkDataset(dataset).cached() as rows,
-            resampled(rows, self.getLabelCol(), self._method, options) as result,
+            resampled(
+                rows, self.getLabelCol(), self._method, options, inherited=inherited
+            ) as result,
         ):
+            warn(result[1]["notes"])
             yield result
 
     def copy(self, extra: Any = None) -> Self:

@@ -12,9 +12,11 @@ import oss_spark
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.tables import UNNAMED
+from oss_spark.core.threads import single_threaded_blas
 from oss_spark.engines.local.dataset import LocalDataset
+from oss_spark.errors import python_messages, warn
 from oss_spark.options import TrainOptions, subset
-from oss_spark.sklearn.inputs import LABEL, as_dataset, read_table, seed_of, with_column
+from oss_spark.sklearn.inputs import LABEL, as_dataset, index_note, read_table, seed_of, with_column
 from oss_spark.workflows.evaluation import evaluate
 from oss_spark.workflows.scoring import REASONS, drift, explain
 from oss_spark.workflows.training import train
@@ -37,10 +39,12 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
     n_jobs: int | None = None
     random_state: Any = None
 
+    @python_messages()
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         options = subset(TrainOptions, self)
         options.seed = seed_of(self.random_state, options.seed)
         table = read_table(self, X, fitting=True)
+        warn(index_note(X, y))
         for role, name, values in [
             ("weight_col", "sample_weight", sample_weight),
             ("group_col", "groups", groups),
@@ -49,8 +53,11 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
                 table = with_column(table, f"({name})", values)
                 setattr(options, role, f"({name})")
         rows, label = as_dataset(table, y, options, self.n_jobs)
-        model = train(rows, LABEL, options)
-        return self._adopt(replace(model, label=label))
+        with single_threaded_blas:
+            model = train(rows, LABEL, options)
+        warn(model.notes)
+        given = list(map(str, getattr(self, "feature_names_in_", [])))
+        return self._adopt(replace(model, label=label, input_columns=given))
 
     def predict_proba(self, X: Any) -> Array:
         """Both classes' probabilities, in the order of ``classes_``."""
@@ -81,6 +88,7 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
         """Choose the threshold anew, without retraining."""
         check_is_fitted(self)
         self._adopt(self.model_.with_goal(goal)).goal = goal
+        warn(self.model_.decision.notes)
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -90,7 +98,14 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        return cls()._adopt(oss_spark.load(path))
+        model = oss_spark.load(path)
+        loaded, names = cls()._adopt(model), [column.name for column in model.encoding.columns]
+        if names == [UNNAMED] and model.encoding.columns[0].kind == "vector":
+            loaded.n_features_in_ = model.encoding.columns[0].width
+        else:
+            loaded.feature_names_in_ = np.array(model.input_columns or names, object)
+            loaded.n_features_in_ = len(loaded.feature_names_in_)
+        return loaded
 
     @property
     def feature_importances_(self) -> Array:
@@ -104,7 +119,9 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
 
     def _rows(self, X: Any, added: dict[str, Any]) -> LocalDataset:
         check_is_fitted(self)
-        table = read_table(self, X, fitting=False).matching(self.model_.encoding.columns)
+        table = read_table(self, X, fitting=False).matching(
+            self.model_.encoding.columns, self.model_.input_columns
+        )
         for name, values in added.items():
             table = with_column(table, name, values)
         return LocalDataset.of(table, self.n_jobs)

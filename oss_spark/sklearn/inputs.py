@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from oss_spark.core.table.columns import choose_features
-from oss_spark.core.table.tables import Table, has_named_columns
+from oss_spark.core.table.tables import Table, has_named_columns, plain_matrix
 from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.errors import InputError
 from oss_spark.options import TableOptions
@@ -20,7 +20,10 @@ LABEL = "\x1flabel"
 
 def read_table(estimator: Any, X: Any, *, fitting: bool) -> Table:
     """Tables with named columns pass as they are; arrays get scikit-learn's usual checks."""
+    if not has_named_columns(X) and not fitting and hasattr(estimator, "feature_names_in_"):
+        return Table.of(X)  # it may hold text, and its columns are matched to the fitted table's
     if not has_named_columns(X):
+        X = plain_matrix(X) if isinstance(X, np.ndarray) else X
         return Table.of(
             validate_data(estimator, X, reset=fitting, accept_sparse="csr", ensure_all_finite=False)
         )
@@ -66,6 +69,19 @@ def read_labels(y: Any) -> pa.Array:
     if pa.types.is_dictionary(labels.type):
         labels = labels.cast(labels.type.value_type)
     return labels.cast(pa.string()) if labels.type == pa.string_view() else labels
+
+
+def index_note(X: Any, y: Any) -> list[str]:
+    if (
+        not (hasattr(X, "iloc") and hasattr(y, "iloc"))
+        or len(X) != len(y)
+        or X.index.equals(y.index)
+    ):
+        return []
+    return [
+        "X and y have different indexes, and labels are matched to rows by position. If they "
+        "belong together by index, pass y.loc[X.index]."
+    ]
 
 
 def label_name(y: Any, labels: pa.Array, table: Table) -> str | None:

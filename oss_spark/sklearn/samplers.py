@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
 from oss_spark.core.table.columns import describe, numbers
-from oss_spark.errors import InputError
+from oss_spark.core.threads import single_threaded_blas
+from oss_spark.errors import InputError, python_messages, warn
 from oss_spark.options import ResampleOptions, SamplerOptions, checked
-from oss_spark.sklearn.inputs import LABEL, as_dataset, read_labels, read_table, seed_of
+from oss_spark.sklearn.inputs import LABEL, as_dataset, index_note, read_labels, read_table, seed_of
 from oss_spark.workflows.resampling import resampled
 
 _ROW = "\x1frow"  # each row's position in the input
@@ -22,6 +23,7 @@ _ROW = "\x1frow"  # each row's position in the input
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Sampler(SamplerOptions, BaseEstimator):
     _method: ClassVar[str]
+    _sampling_type = "clean-sampling"  # imbalanced-learn's ensembles ask for this
 
     sampling_strategy: Any = "auto"
     random_state: Any = None
@@ -37,12 +39,16 @@ class _Sampler(SamplerOptions, BaseEstimator):
         kept = self.fit(X, y).sample_indices_
         return _take(X, kept), _take(y, kept)
 
+    @python_messages()
     def _resample(self, X: Any, y: Any, wanted: list[str] | None) -> pa.Table:
         table, options = read_table(self, X, fitting=True), self._options()
         table = replace(table, columns=table.columns | {_ROW: np.arange(table.n_rows)})
         rows = as_dataset(table, y, options, self.n_jobs)[0].stored()  # it is read many times
         result: Any
-        with resampled(rows, LABEL, self._method, options, {_ROW: None}) as (result, self.summary_):
+        with (
+            single_threaded_blas,
+            resampled(rows, LABEL, self._method, options, {_ROW: None}) as (result, self.summary_),
+        ):
             batches = result.select(wanted or rows.names).batches(lambda batch: pa.table(batch))
             output = pa.concat_tables(batches, promote_options="permissive")
         if isinstance(strategy := self.sampling_strategy, list):
@@ -51,6 +57,7 @@ class _Sampler(SamplerOptions, BaseEstimator):
                 raise InputError(
                     f"sampling_strategy names {strategy}, the minority; name the majority."
                 )
+        warn([*index_note(X, y), *self.summary_["notes"]])
         return output
 
     def _options(self) -> ResampleOptions:

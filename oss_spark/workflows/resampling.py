@@ -1,7 +1,7 @@
 """Every sampler: the table with majority rows removed, or with minority rows added."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import add
@@ -22,7 +22,7 @@ from oss_spark.core.resampling.sampling import (
 from oss_spark.core.resampling.synthesis import Synthesis
 from oss_spark.core.table.hashing import minority_of
 from oss_spark.engines.dataset import Batch, Batches, Dataset
-from oss_spark.errors import InputError
+from oss_spark.errors import InputError, require_columns
 from oss_spark.options import ResampleOptions
 from oss_spark.workflows.profiling import find_classes, profile_columns
 from oss_spark.workflows.selection import (
@@ -54,14 +54,17 @@ def resampled(
     method: str,
     options: ResampleOptions,
     carried: Mapping[str, str | None] | None = None,
+    inherited: Sequence[str] = (),
 ) -> Iterator[tuple[Dataset, Account]]:
     """The new table, to be used inside the block, and an account of it.
 
     ``source`` must give the same rows on every read. The ``carried`` columns only pass through.
     Each comes with the column whose values it spells as a file had them, if there is one.
+    In a made-up row, the ``inherited`` columns, such as weights, are those of its nearer parent.
     """
     _require_sense(source, method, options)
     carried = carried or {}
+    require_columns(inherited, source.names, "the weights")
     own = source.select([name for name in source.names if name not in carried])
     inputs, classes = find_classes(own, label, options)
     require_possible(method, options, classes)
@@ -78,7 +81,7 @@ def resampled(
             result = rows.map_batches(_name_kinds, [KIND], pa.schema({KIND_COLUMN: pa.string()}))
             yield result.select([*source.names, KIND_COLUMN]), account
         elif method in OVERSAMPLERS:
-            new = _spelled(_new_rows(rows, source, sampling, account), carried)
+            new = _spelled(_new_rows(rows, source, sampling, account, inherited), carried)
             new = new.with_constant(SYNTHETIC_COLUMN, True)
             old = _repeated(rows, _is_safe).select(source.names)
             yield old.with_constant(SYNTHETIC_COLUMN, False).union(new), account
@@ -110,10 +113,12 @@ def _staying(rows: Dataset, sampling: Sampling, account: Account) -> Dataset:
     )
 
 
-def _new_rows(rows: Dataset, source: Dataset, sampling: Sampling, account: Account) -> Dataset:
+def _new_rows(
+    rows: Dataset, source: Dataset, sampling: Sampling, account: Account, inherited: Sequence[str]
+) -> Dataset:
     if sampling.method == "smote":
         account["notes"] = account["notes"] + shortage(sampling.classes.n_minority)
-        return _synthesised(source, sampling, account["added"])
+        return _synthesised(source, sampling, account["added"], inherited)
     # As many copies of every minority row, and one more of some.
     each, remainder = divmod(account["added"], sampling.classes.n_minority)
     last = _last_winning_ticket(rows, _is_minority, remainder, sampling.n_rows)
@@ -121,10 +126,12 @@ def _new_rows(rows: Dataset, source: Dataset, sampling: Sampling, account: Accou
     return copies.select(source.names)
 
 
-def _synthesised(source: Dataset, sampling: Sampling, n_new: int) -> Dataset:
-    """The new rows have only the features and the label."""
+def _synthesised(
+    source: Dataset, sampling: Sampling, n_new: int, inherited: Sequence[str]
+) -> Dataset:
+    """The new rows have only the features, the label and the ``inherited`` columns."""
     sampling.require_shareable_minority("use random-over")
-    minority, cloud = collect_minority(source, sampling)
+    minority, cloud = collect_minority(source, sampling, inherited)
     options = sampling.options
     parents = Parents.find(cloud, np.arange(len(minority)), options.block_rows)
     synthesis = Synthesis(minority, sampling.inputs.columns, parents, n_new, options.seed)

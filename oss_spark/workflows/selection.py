@@ -4,7 +4,7 @@ One shuffle brings identical rows, or whole regions of space, together. The majo
 tasks. Only the minority, and the majority rows that are nearest to it, reach the driver.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from operator import add
@@ -51,20 +51,23 @@ def judged(rows: Dataset, sampling: Sampling, tiebreak_columns: list[str]) -> It
         yield result
 
 
-def collect_minority(rows: Dataset, sampling: Sampling) -> tuple[Batch, Cloud]:
-    """Its distinct rows in key order: their features and label, and the same as points."""
+def collect_minority(
+    rows: Dataset, sampling: Sampling, others: Sequence[str] = ()
+) -> tuple[Batch, Cloud]:
+    """Its distinct rows in key order: their features, label and ``others``; and the same as points."""
     inputs = sampling.inputs
+    names = list(dict.fromkeys([*sampling.inputs.needed, *others]))
 
     def pick(batches: Batches) -> list[Batch]:
         return [own.filter(own.column(IS_MINORITY)) for own in map(inputs.labelled, batches)]
 
-    batch = pa.concat_batches(rows.select(inputs.needed).fold(pick, add))
+    batch = pa.concat_batches(rows.select(names).fold(pick, add))
     keys = inputs.keys(batch)
     first, places = find_distinct(keys)
     if sampling.method == "smote":  # rows with one key can differ, as two times within an hour do
-        chosen = np.flatnonzero(number_copies(batch, places, inputs.needed) == 0)
+        chosen = np.flatnonzero(number_copies(batch, places, names) == 0)
         first[places[chosen]] = chosen
-    distinct = batch.select(inputs.needed).take(first)
+    distinct = batch.select(names).take(first)
     return distinct, _cloud(sampling, distinct, keys[first], np.bincount(places))
 
 

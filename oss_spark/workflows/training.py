@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from operator import add
 
@@ -67,7 +68,9 @@ def _train(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -
         raise InputChanged
     results, receipts = zip(*outcomes, strict=True)
     label_type = read_labels(pa.nulls(0, rows.schema.field(label).type)).type
-    return training.reduce(results, receipts[0], label, str(label_type))
+    model = training.reduce(results, receipts[0], label, str(label_type))
+    given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
+    return replace(model, input_columns=given)
 
 
 def _route(binner: Binner, plan: Plan, batches: Batches) -> Iterator[tuple[int, Parcel]]:

@@ -18,6 +18,7 @@ from pyspark.sql import functions as F
 from oss_spark.engines.local import store, writing
 from oss_spark.errors import NeedsSpark
 from oss_spark.io import local_files, where
+from oss_spark.io.listing import Listing
 from oss_spark.io.text import on_threads
 from samples import payments
 
@@ -157,7 +158,7 @@ def test_a_translated_filter_keeps_the_rows_that_spark_keeps(spark, tmp_path):
     conditions = [own for _ in range(400) if "''" not in (own := random_condition(rng))]
     df = spark.read.parquet(str(tmp_path / "in")).orderBy("id")
     expected = np.array(df.select(*(F.expr(own).eqNullSafe(True) for own in conditions)).collect())
-    local = local_files.read_parquet(local_files.LocalFiles.under([tmp_path / "in"]))
+    local = local_files.read_parquet(Listing.of([tmp_path / "in"], "in"))
     for condition, is_kept in zip(conditions, expected.T, strict=True):
         kept = pa.Table.from_batches(where.filtered(local, condition).batches())["id"]
         assert kept.to_pylist() == np.flatnonzero(is_kept).tolist(), condition
@@ -170,7 +171,7 @@ def test_a_translated_filter_keeps_the_rows_that_spark_keeps(spark, tmp_path):
 )  # fmt: skip
 def test_a_filter_that_might_differ_is_left_to_spark(condition, tmp_path):
     pq.write_table(ODD_VALUES, tmp_path / "in")
-    local = local_files.read_parquet(local_files.LocalFiles.under([tmp_path / "in"]))
+    local = local_files.read_parquet(Listing.of([tmp_path / "in"], "in"))
     with pytest.raises(NeedsSpark):
         where.filtered(local, condition)
 

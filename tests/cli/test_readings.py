@@ -4,8 +4,9 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oss_spark.core.table.values import MISSING_WORDS
 from oss_spark.io.text.census import ColumnCensus
-from oss_spark.io.text.readings import MISSING_WORDS, READINGS, present, read_plainly
+from oss_spark.io.text.readings import READINGS, present, read_plainly
 
 ODD = [
     "007",

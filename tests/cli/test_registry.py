@@ -1,5 +1,10 @@
-import numpy as np
+from datetime import datetime
 
+import numpy as np
+import pytest
+
+from oss_spark import InputError
+from oss_spark.io.registry import Registry
 from oss_spark.sklearn import AdaBoostBalanceClassifier
 from samples import payments
 
@@ -35,3 +40,14 @@ def test_promotion_backfill_and_rollback(cli, table, saved):
     assert "under the current model's" in promote("fair", 4)
     assert cli("rollback", "--registry", "models")["current"] == current() == fair
     assert ("rolled back" in promote(saved, 3), current()) == (True, fair)
+
+
+def test_a_withdrawn_model_is_never_current_again(tmp_path):
+    registry = Registry(tmp_path)
+    (tmp_path / "current").mkdir()
+    for day, id_ in enumerate(["aa", "bb", "aa"], 1):
+        registry.promote(id_, datetime(2024, 1, day))
+    registry.roll_back()
+    with pytest.raises(InputError, match="no earlier model"):
+        registry.roll_back()
+    assert registry.current_id() == "bb"

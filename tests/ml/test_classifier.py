@@ -99,6 +99,28 @@ def test_vectors_and_sparks_evaluators(vectors):
     assert model.setThreshold(1.0).transform(df).where("prediction = 1").count() == 0
 
 
+@pytest.mark.parametrize("labels", [(1, 2), (2, 1), ("ok", "fault"), (False, True), (-1, 1)])
+def test_the_evaluator_takes_any_two_labels(spark, labels):
+    X, y = blobs(300, 2)
+    rows = [(*x, labels[own]) for x, own in zip(X.tolist(), y, strict=True)]
+    df = spark.createDataFrame(rows, ["a", "b", "label"])
+    model = AdaBoostBalanceClassifier(n_rounds=5).fit(df)
+    expected = average_precision_score(y, model.trained.probability(X))
+    assert RareEventEvaluator().evaluate(model.transform(df)) == pytest.approx(expected)
+    assert RareEventEvaluator(metricName="g_mean").evaluate(model.transform(df)) > 0.5
+
+
+def test_a_vector_assembled_in_another_order_is_refused(as_frame, table):
+    usual, other = (
+        VectorAssembler(inputCols=names, outputCol="features").transform(as_frame(table[:500]))
+        for names in (["age", "risk"], ["risk", "age"])
+    )
+    model = AdaBoostBalanceClassifier(labelCol="fraud", n_rounds=2).fit(usual)
+    assert model.transform(usual).count() == 500
+    with pytest.raises(InputError, match="fitted on 'age', 'risk'"):
+        model.transform(other)
+
+
 def test_params():
     estimator = (
         AdaBoostBalanceClassifier(featuresCol=["a", "b"], n_rounds=np.int64(3))

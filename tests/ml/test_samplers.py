@@ -153,3 +153,11 @@ def test_a_small_table_is_not_cut_into_sparks_200_partitions(spark, as_frame):
         assert result.select(spark_partition_id()).distinct().count() <= 2
     finally:
         spark.conf.set("spark.sql.shuffle.partitions", usual)
+
+
+def test_smotes_new_rows_have_weights_for_a_wrapped_estimator(spark):
+    X, y = blobs(200, 2)
+    rows = [(Vectors.dense(x), label, 2.0) for x, label in zip(X, y.tolist(), strict=True)]
+    df = spark.createDataFrame(rows, ["features", "label", "w"])
+    wrapped = ml.SMOTE(estimator=ml.AdaBoostBalanceClassifier(weightCol="w", n_rounds=2))
+    assert wrapped.fit(df).summary["rows"] == 360

@@ -196,8 +196,8 @@ def test_scoring_matches_columns_by_name(fitted, table):
     assert (fitted.predict_proba(shuffled) == fitted.predict_proba(table)).all()
     with pytest.raises(InputError, match="no column 'age'"):
         fitted.predict_proba(table.drop(columns="age"))
-    with pytest.raises(InputError, match="trained on it as text"):
-        fitted.predict_proba(table.assign(channel=1))
+    with pytest.raises(InputError, match="trained on it as number"):
+        fitted.predict_proba(table.assign(age="old"))
 
 
 def test_decimals_and_future_times_score_like_their_equals(fitted, table):
@@ -217,8 +217,8 @@ def test_one_record_scores_as_in_a_table(fitted, table):
         fitted.model_.probability(table[:100])
     )
     assert fitted.model_.predict_proba(records[0]).shape == (1, 2)
-    with pytest.raises(InputError, match="'age' holds a str"):
-        fitted.model_.score_record(records[0] | {"age": "40"})
+    with pytest.raises(InputError, match="'age' holds values of type string"):
+        fitted.model_.score_record(records[0] | {"age": "forty"})
 
 
 @pytest.mark.parametrize("copies", [1, 3])

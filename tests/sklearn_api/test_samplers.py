@@ -151,7 +151,7 @@ def test_the_minority_is_never_a_target(strategy):
 
 
 def test_an_endless_exact_search_is_refused_at_once():
-    with pytest.raises(InputError, match="--block-rows"):
+    with pytest.raises(InputError, match="block_rows=4096"):
         TomekLinks().fit(np.zeros((7_000_000, 1), np.int8), np.arange(7_000_000) % 2 == 0)
 
 

@@ -25,9 +25,12 @@ _MODEL_ID = "\x1fmodel id"
 def run(options: Predict) -> dict[str, Any]:
     model, source = open_model(options.model, options.goal), Source.find(options)
     destination, id_ = Destination.of(options), model_id(model)
+    needs = replace(
+        needs_for_scoring(model), keeps=destination.keeps, ordered_bytes=destination.ordered_bytes
+    )
     with (
         destination.publishing([*source.paths, locate(options.model)]) as write,
-        source.read(replace(needs_for_scoring(model), keeps=destination.keeps)) as rows,
+        source.read(needs) as rows,
     ):
         log.info("Scoring")
         output, seen = _output(rows, model, id_, options)

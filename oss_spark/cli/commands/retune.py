@@ -10,6 +10,8 @@ from oss_spark.io.registry import open_model
 
 def run(options: Retune) -> dict[str, Any]:
     model = open_model(options.model, options.goal)
-    with publishing(locate(options.output), options.overwrite, [locate(options.model)]) as staged:
+    with publishing(
+        locate(options.output), options.overwrite, [locate(options.model)], is_model=True
+    ) as staged:
         write_folder(model, staged)
     return model.summary | {"id": model_id(model), "model": options.output}

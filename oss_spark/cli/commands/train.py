@@ -18,6 +18,7 @@ from oss_spark.io.paths import locate
 from oss_spark.io.publishing import publishing, require_apart
 from oss_spark.io.reading import Source
 from oss_spark.io.secrets import without_people, without_secrets
+from oss_spark.io.text.conversion import Needs
 from oss_spark.options import TrainOptions, subset
 from oss_spark.report import write_page
 from oss_spark.workflows.training import prepare, train
@@ -44,12 +45,13 @@ def run(options: Train) -> dict[str, Any]:
                     publishing(locate(options.report), options.overwrite, inputs)
                 )
             folder = stack.enter_context(
-                publishing(locate(options.model), options.overwrite, inputs)
+                publishing(locate(options.model), options.overwrite, inputs, is_model=True)
             )
-        rows = stack.enter_context(sources[0].read(needs_for_learning(options)))
+        needs = needs_for_learning(options)
+        rows = stack.enter_context(sources[0].read(needs))
         if options.validation:
             rows, settings.validation_col = (
-                _with_validation(rows, sources[1], options, stack),
+                _with_validation(rows, sources[1], options, needs, stack),
                 _VALIDATION,
             )
         if options.dry_run:
@@ -62,7 +64,7 @@ def run(options: Train) -> dict[str, Any]:
             "where": options.where and without_people(options.where),
             "versions": versions,
         }
-        model = replace(model, training=model.training | origin)
+        model = replace(model, training=model.training | origin, text_reading=needs.learned)
         log.info("Saving the model")
         write_folder(model, folder)
         if options.report:
@@ -70,7 +72,9 @@ def run(options: Train) -> dict[str, Any]:
     return model.summary | {"id": model_id(model), "model": options.model, "report": options.report}
 
 
-def _with_validation(rows: Dataset, source: Source, options: Train, stack: ExitStack) -> Dataset:
+def _with_validation(
+    rows: Dataset, source: Source, options: Train, needs: Needs, stack: ExitStack
+) -> Dataset:
     if options.validation_col or options.time_col or options.label_delay or options.random_folds:
         raise InputError(
             "--validation decides which rows validate; drop --time-col, --label-delay, "
@@ -81,7 +85,9 @@ def _with_validation(rows: Dataset, source: Source, options: Train, stack: ExitS
     names = [*features, *roles.values(), options.label]
     texts = {name: "text" for name in features if _is_text(rows, name)}
     unfiltered = replace(source, options=replace(options, where=None))
-    extra = stack.enter_context(unfiltered.read(replace(needs_for_learning(options), kinds=texts)))
+    extra = stack.enter_context(
+        unfiltered.read(replace(needs, kinds=texts, remembered=needs.learned, learned={}))
+    )
     require_columns(names, extra.names, "the validation table needs it")
     for name in names:
         if _is_text(rows, name) != _is_text(extra, name):

@@ -15,12 +15,11 @@ from oss_spark.core.features.binning import N_BINS
 from oss_spark.core.features.short_hashes import bits_for, hash_text, hash_texts, shorten
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import coded
+from oss_spark.core.table.values import tidy_texts
 
 Category = str | int  # its name, or its short hash
 
 CATEGORIES_PER_FEATURE = N_BINS - 2  # a column with more categories takes several features
-# These name nobody, and a reader of CSV must know that here they are categories and not gaps.
-PLACEHOLDERS = ("", "?", "NA", "N/A", "NaN", "nan", "NULL", "null")
 
 
 @dataclass
@@ -37,6 +36,10 @@ class CategoryCounts:
     def add(self, values: pa.Array) -> None:
         categories, codes = coded(values)
         rows = np.bincount(codes, minlength=len(categories))
+        categories, places = coded(
+            tidy_texts(categories)
+        )  # spellings of one value are one category
+        rows = np.bincount(places, rows, len(categories)).astype(np.int64)
         seen = np.flatnonzero(rows * np.asarray(categories.is_valid()))
         categories, rows = categories.take(seen), rows[seen]
         if len(categories) > tuning.MAX_CATEGORIES_FOR_NAMES:
@@ -69,15 +72,14 @@ class CategoryCounts:
         hashes, rows = self._add_up()
         bits = bits_for(len(hashes))
         min_rows = float(tuning.MIN_ROWS_FOR_BIN)
-        names = {hash_text(word): word for word in PLACEHOLDERS}
         if self.is_bucketed:
-            bits, names = tuning.CATEGORY_BUCKET_BITS, {}
+            bits = tuning.CATEGORY_BUCKET_BITS
             min_rows += tuning.MIN_TIMES_MEAN_BUCKET * rows.mean()
         most = tuning.MAX_FEATURES_PER_CATEGORY_COLUMN * CATEGORIES_PER_FEATURE
         commonest = np.argsort(-rows, kind="stable")[:most]
         # Not in order of size: a tree would learn from that how many rows a category has yet to get.
         chosen = sorted(hashes[commonest[rows[commonest] >= min_rows]].tolist())
-        categories = [names.get(whole, shorten(whole, bits)) for whole in chosen]
+        categories: list[Category] = [shorten(whole, bits) for whole in chosen]
         return list(dict.fromkeys(categories)), bits
 
     def _bound_memory(self) -> None:

@@ -15,6 +15,7 @@ from oss_spark.core.features.short_hashes import hash_texts, shorten
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, entries, numbers, per_category
 from oss_spark.core.table.hashing import rows_by_class
+from oss_spark.core.table.values import as_kind, tidy_texts
 
 POOLED = 1  # the bin of every rare or unseen category; the other categories follow it
 POOLED_CATEGORY, NULL_CATEGORY = -2, -1  # their rows of `category_bins`
@@ -84,7 +85,7 @@ class Encoding:
         """The batch's bins, of shape (features, rows). Columns are matched by name."""
         bins = np.empty((len(self.edges), batch.num_rows), np.uint8)
         for column, span in self.spans:
-            values = batch.column(column.name)
+            values = as_kind(column.name, column.kind, batch.column(column.name))
             if column.kind == "text":
                 bins[span] = per_category(values, self._text_binners[column.name]).T
             else:
@@ -125,12 +126,18 @@ class _TextBinner:
         self._name_places = np.array([*by_name.values(), POOLED_CATEGORY])
         self._hash_places = np.array([*by_hash.values(), POOLED_CATEGORY])
         self._hash_bits = hash_bits
+        self._has_untidy_names = not tidy_texts(self._names).equals(self._names)  # in format 1
         self._bins = category_bins(len(categories))
 
-    def __call__(self, texts: pa.Array) -> Array:
+    def __call__(self, spellings: pa.Array) -> Array:
+        texts = tidy_texts(spellings)
         places = self._name_places[np.asarray(pc.index_in(texts, self._names).fill_null(-1))]
         if len(self._hashes):
             hashes = shorten(hash_texts(texts), self._hash_bits)
             by_hash = self._hash_places[np.asarray(pc.index_in(hashes, self._hashes).fill_null(-1))]
             places = np.where(places == POOLED_CATEGORY, by_hash, places)
-        return self._bins[np.where(np.asarray(texts.is_valid()), places, NULL_CATEGORY)]
+        places = np.where(np.asarray(texts.is_valid()), places, NULL_CATEGORY)
+        if self._has_untidy_names:
+            exact = self._name_places[np.asarray(pc.index_in(spellings, self._names).fill_null(-1))]
+            places = np.where(exact == POOLED_CATEGORY, places, exact)
+        return self._bins[places]

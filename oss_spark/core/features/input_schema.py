@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from oss_spark.core import tuning
 from oss_spark.core.features.categories import CategoryCounts
 from oss_spark.core.features.sample import Sample, SampleCollector
 from oss_spark.core.features.timeline import Timeline
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, choose_features, is_time, kind_of, numbers
-from oss_spark.core.table.hashing import checksum, positions, row_keys
+from oss_spark.core.table.hashing import canonical, checksum, minority_of, positions, row_keys
 from oss_spark.core.table.labels import is_among, read_labels
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import Label, TableOptions, TrainOptions
@@ -176,17 +176,34 @@ def read_flags(values: pa.Array, name: str) -> Array:
 
 
 def _is_id(column: Column, sample: Sample, n_rows: int) -> bool:
+    """A row counter; or a column that names a row and predicts nothing."""
     values = sample.rows.column(column.name)
-    if column.width > 1 or len(values) < 100 or values.null_count:
+    if column.kind not in ("text", "number") or len(values) < tuning.MIN_ROWS_TO_FIND_IDS:
         return False
-    if column.kind == "text":
-        return len(pc.unique(values)) > 0.95 * sample.counts.sum()
-    if column.kind != "number":
+    found = canonical(column, values)[:, 0]
+    is_known = np.isfinite(found)
+    if (~is_known).mean() > tuning.MAX_REPEATS_OF_ID or (found[is_known] % 1).any():
         return False
-    found = numbers(column, values)[:, 0]
-    if found[0] != np.rint(found[0]) or (found != np.rint(found)).any() or np.isinf(found).any():
+    found, is_minority = found[is_known], minority_of(sample.keys)[is_known]
+    n_distinct = max(sample.count_distinct_majority(), np.count_nonzero(~is_minority))
+    # In a sample of a large table, nearly all values differ even if each has several rows.
+    counts = np.unique(found[~is_minority], return_counts=True)[1]
+    n_pairs = (counts * (counts - 1)).sum() / 2
+    by_chance = tuning.MAX_REPEATS_OF_ID * counts.sum() ** 2 / n_distinct
+    of_minority = found[is_minority]
+    n_repeats = len(of_minority) - len(np.unique(of_minority))
+    if n_pairs > by_chance + 2 or n_repeats > tuning.MAX_REPEATS_OF_ID * len(of_minority) + 1:
         return False
-    # Distinct whole numbers may be amounts or seconds, unless they count the rows or say so.
-    span, n_sampled = np.ptp(found) + 1, sample.counts.sum()
-    may_be = span >= n_sampled and (span <= 2 * n_rows or bool(_ID_NAME.search(column.name)))
-    return may_be and len(pc.unique(values)) == n_sampled
+    if column.kind == "text" or np.ptp(found) < 2 * n_rows:
+        return True
+    # Other distinct whole numbers may be amounts or seconds, unless their name says otherwise.
+    return bool(_ID_NAME.search(column.name)) and not _ranks_the_classes(found, is_minority)
+
+
+def _ranks_the_classes(values: Array, is_minority: Array) -> bool:
+    if is_minority.all() or not is_minority.any():
+        return False
+    ranks = values.argsort().argsort() / len(values)
+    gap = abs(ranks[is_minority].mean() - ranks[~is_minority].mean())
+    error = np.sqrt((1 / is_minority.sum() + 1 / (~is_minority).sum()) / 12)
+    return bool(gap > tuning.ID_STANDARD_ERRORS * error)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from oss_spark.core import tuning
 from oss_spark.core.features.input_schema import InputSchema, Profile
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.blocks import Cuts
@@ -105,8 +106,24 @@ class Sampling:
             "added": minority - classes.n_minority,
             "majority_after": majority,
             "minority_after": minority,
-            "notes": self.notes,
+            "notes": self.notes + self._effect_notes(majority),
         }
+
+    def _effect_notes(self, n_left: int) -> list[str]:
+        n_majority, n_minority = self.classes.n_majority, self.classes.n_minority
+        if self.method not in SELECTIONS or self.options.ratio:
+            return []
+        if n_left < n_minority:
+            return [
+                f"Only {n_left:,} of the majority's {n_majority:,} rows are left, so it is now the "
+                "rarer class; name the positive class when you train on the result."
+            ]
+        if self.method != "tomek" and n_left > (1 - tuning.LITTLE_REMOVED) * n_majority:
+            return [
+                f"Selection removed only {1 - n_left / n_majority:.1%} of the majority; for a "
+                "balanced table, give a --ratio."
+            ]
+        return []
 
 
 def require_possible(method: str, options: SamplerOptions, classes: Classes) -> None:

@@ -1,7 +1,7 @@
 """A trained model, which scores without Spark or Java."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,8 @@ class Model:
     label_type: str  # its Arrow type
     weight_col: str | None
     training: dict[str, Any]  # an account of how it was trained, for people to read
+    input_columns: list[str] = field(default_factory=list)  # of the training table, in its order
+    text_reading: dict[str, Any] = field(default_factory=dict)  # as `io.text` recorded it
     format: int = FORMAT_VERSION  # a model stays in the format it was saved in, to keep its id
 
     @property
@@ -71,8 +73,12 @@ class Model:
             if self.held_out.has_both_classes
             else None,
             "importances": dict(sorted(shares.items(), key=lambda item: -item[1])),
-            "notes": self.training["notes"] + self.decision.notes,
+            "notes": self.notes,
         }
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.training["notes"], *self.decision.notes]
 
     def with_goal(self, goal: str) -> "Model":
         """The same trees with the threshold that meets another goal."""
@@ -93,7 +99,7 @@ class Model:
         """The probability of the positive class."""
         if isinstance(table, Mapping) and any(map(_is_scalar, table.values())):
             return np.array([self.score_record(table)])
-        rows = Table.of(table).matching(self.encoding.columns)
+        rows = Table.of(table).matching(self.encoding.columns, self.input_columns)
         scores = map_on_threads(lambda span: self.score(rows.batch(span)), rows.spans(), n_jobs)
         return np.concatenate(scores)
 

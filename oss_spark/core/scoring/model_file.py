@@ -25,6 +25,7 @@ from oss_spark.options import Label
 METADATA, TREES = "metadata", "trees"  # folders; the metadata is written last
 OUR_KEY = "oss_spark"  # beside Spark's own keys in the metadata
 SPARK_CLASS = "oss_spark.ml.AdaBoostBalanceModel"
+_NEW_IN_FORMAT_2: dict[str, Any] = {"hash_bits": {}, "input_columns": [], "text_reading": {}}
 
 
 def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
@@ -35,6 +36,8 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
         "edges": [edges.tolist() for edges in encoding.edges],
         "levels": encoding.categories,
         "hash_bits": encoding.hash_bits,
+        "input_columns": model.input_columns,
+        "text_reading": model.text_reading,
         "depth": trees.depth,
         "calibration": asdict(model.calibration),
         "classes": asdict(model.classes),
@@ -116,12 +119,14 @@ def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
         held_out[f"{name}_rows"] = weights / row_weight
         held_out[f"{name}_squares"] = weights * row_weight
     hash_bits = dict.fromkeys(content["levels"], MAX_HASH_BITS)
-    return content | {"held_out": held_out, "hash_bits": hash_bits}
+    return content | _NEW_IN_FORMAT_2 | {"held_out": held_out, "hash_bits": hash_bits}
 
 
 def _as_format_1(content: dict[str, Any]) -> dict[str, Any]:
     held_out = {name: content["held_out"][name] for name in ("scores", "positives", "negatives")}
-    return {key: content[key] for key in content if key != "hash_bits"} | {"held_out": held_out}
+    return {key: content[key] for key in content if key not in _NEW_IN_FORMAT_2} | {
+        "held_out": held_out
+    }
 
 
 def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
@@ -149,6 +154,8 @@ def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
     recorded = {name: training.pop(name) for name in RECORDED_FIELDS}
     return Model(
         encoding=encoding,
+        input_columns=list(map(str, content["input_columns"])),
+        text_reading=dict(content["text_reading"]),
         trees=trees,
         calibration=Calibration(**content["calibration"]),
         classes=Classes(**content["classes"]),

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.jit import Array, frozen
+from oss_spark.core.table.values import as_kind
 from oss_spark.errors import InputError, require_columns
 
 Kind = Literal["number", "text", "time", "vector"]
@@ -17,6 +18,7 @@ Kind = Literal["number", "text", "time", "vector"]
 # A moment's absolute value would put every future row in the last bin, so only its cycles count.
 TIME_PARTS = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
 SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _NO_TEXT = pa.nulls(1, pa.large_string())
 
 
@@ -87,9 +89,9 @@ def is_time(stored: pa.DataType) -> bool:
 
 def kind_of(name: str, stored: pa.DataType) -> Kind:
     types = pa.types
-    if _is_number(stored) or types.is_null(stored):
+    if _is_number(stored) or types.is_null(stored) or types.is_duration(stored):
         return "number"
-    if stored in (pa.string(), pa.large_string()) or types.is_dictionary(stored):
+    if stored in (pa.string(), pa.large_string(), pa.string_view()) or types.is_dictionary(stored):
         return "text"
     if is_time(stored):
         return "time"
@@ -122,7 +124,8 @@ def require_kinds(columns: Sequence[Column], schema: pa.Schema) -> None:
     require_columns([column.name for column in columns], schema.names, "the model needs it")
     for column in columns:
         stored = schema.field(column.name).type
-        if not pa.types.is_null(stored) and kind_of(column.name, stored) != column.kind:
+        is_vector = kind_of(column.name, stored) == "vector"
+        if not pa.types.is_null(stored) and is_vector != (column.kind == "vector"):
             raise InputError(
                 f"Column {column.name!r} has type {stored}, but the model was trained on it as "
                 f"{column.kind}; convert it to that type."
@@ -163,10 +166,12 @@ def entries(column: Column, values: pa.Array) -> Entries | None:
 
 def coded(values: pa.Array) -> tuple[pa.Array, Array]:
     """The distinct texts with a null after them, and each row's place in that list."""
+    if pa.types.is_null(values.type):
+        values = values.cast(pa.string())
     encoded = values if isinstance(values, pa.DictionaryArray) else values.dictionary_encode()
     categories, codes = encoded.dictionary, encoded.indices
     if categories.type != _NO_TEXT.type:
-        categories = categories.cast(_NO_TEXT.type)
+        categories = as_kind("", "text", categories).cast(_NO_TEXT.type)
     if codes.null_count:
         codes = codes.cast(pa.int64()).fill_null(len(categories))
     return pa.concat_arrays([categories, _NO_TEXT]), codes.to_numpy()
@@ -191,6 +196,8 @@ def _is_number(stored: pa.DataType) -> bool:
 
 
 def _floats(values: pa.Array) -> Array:
+    if pa.types.is_duration(values.type):  # in seconds
+        return _floats(values.cast(pa.int64())) / _PER_SECOND[values.type.unit]
     if pa.types.is_decimal(values.type):  # Arrow's direct cast does not round to the nearest
         values = values.cast(pa.string()).cast(pa.float64())
     elif values.null_count:

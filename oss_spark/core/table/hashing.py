@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from oss_spark.core.jit import Array, frozen, helper, kernel
 from oss_spark.core.table.columns import Column, entries, numbers, per_category, utf8_bytes
+from oss_spark.core.table.values import tidy_texts
 
 ONE = np.uint64(1)
 
@@ -162,6 +163,7 @@ def _absorb_entries(
 
 
 def _text_as_numbers(texts: pa.Array) -> Array:
+    texts = tidy_texts(texts)
     words = _hash_bytes(*utf8_bytes(texts))
     return np.where(np.asarray(texts.is_valid()), words >> np.uint64(11), np.nan)
 

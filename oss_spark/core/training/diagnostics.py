@@ -35,8 +35,7 @@ def new_categories_note(encoding: Encoding, importances: Array) -> list[str]:
         return []
     return [
         f"Much of the model rests on the many categories of {listing(leading)}, and the figures count "
-        "on categories that it has seen. To judge it on new ones, name the column with --group-col "
-        "(group_col in Python)."
+        "on categories that it has seen. To judge it on new ones, name the column with --group-col."
     ]
 
 

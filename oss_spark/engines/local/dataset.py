@@ -164,7 +164,7 @@ class LocalDataset(Dataset):
         def run(loads: Iterator[Load]) -> T:
             return function(load() for load in loads)
 
-        with single_threaded_blas():
+        with single_threaded_blas:
             return reduce(merge, share_among_threads(run, self._loads(), self.n_jobs))
 
     def shuffle_to_tasks(
@@ -176,7 +176,7 @@ class LocalDataset(Dataset):
         items = defaultdict(list)
         for task, item in self.fold(lambda batches: list(route(batches)), list.__add__):
             items[task].append(item)
-        with single_threaded_blas():
+        with single_threaded_blas:
             return map_on_threads(
                 lambda task: run(task, items.pop(task)), sorted(items), self.n_jobs
             )
@@ -211,7 +211,7 @@ class LocalDataset(Dataset):
             rows = pa.concat_batches([load() for load in pieces.pop(group)])
             return pa.record_batch(list(compute(rows)), schema=outputs)
 
-        with single_threaded_blas():
+        with single_threaded_blas:
             new = pa.concat_batches(map_on_threads(run, list(positions), self.n_jobs))
         places = np.empty(starts[-1], np.int64)
         places[np.concatenate([*chain.from_iterable(positions.values())])] = np.arange(len(places))

@@ -23,6 +23,7 @@ from oss_spark.engines.file_format import (
     SIGNED_NUMBER,
     FileFormat,
     header_line,
+    partition_text,
 )
 
 PART_BYTES = 2**25  # in memory; threads write parts side by side
@@ -62,21 +63,11 @@ def _partitions(rows: pa.Table, folder: Path, names: list[str]) -> Iterator[tupl
     if not names:
         yield folder, rows
         return
-    values = _partition_text(rows[names[0]].combine_chunks()).fill_null("")
+    values = partition_text(rows[names[0]].combine_chunks()).fill_null("")
     for value in values.unique().to_pylist():
         part = rows.filter(pc.equal(values, value)).drop_columns(names[0])
         place = folder / f"{_escaped(names[0])}={_escaped(value) or NULL_PARTITION}"
         yield from _partitions(part, place, names[1:])
-
-
-def _partition_text(values: pa.Array) -> pa.Array:
-    """As Spark spells it, so that either engine replaces the other's partitions."""
-    if pa.types.is_timestamp(values.type):
-        text = values.cast(pa.timestamp("us"), safe=False).cast(pa.string())
-        return pc.replace_substring_regex(text, r"\.0+$|(\.\d*[1-9])0+$", r"\1")
-    if pa.types.is_floating(values.type):
-        return pc.replace_substring_regex(values.cast(pa.string()), r"^(-?\d+)$", r"\1.0")
-    return values.cast(pa.string())
 
 
 def _escaped(text: str) -> str:

@@ -28,6 +28,8 @@ def arrow_type(stored: T.DataType) -> pa.DataType:
     """Exact for what can be a feature or a label; any other type is only named."""
     if isinstance(stored, T.TimestampType):
         return pa.timestamp("us", "UTC")
+    if isinstance(stored, T.DayTimeIntervalType):
+        return pa.duration("us")
     is_list = isinstance(stored, T.ArrayType) and isinstance(stored.elementType, _NUMBERS)
     if is_list or isinstance(stored, _PLAIN):
         return to_arrow_type(stored)

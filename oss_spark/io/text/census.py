@@ -8,9 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oss_spark.core.table.values import from_serial_days
 from oss_spark.engines.dataset import Batches
 from oss_spark.io.text.layout import Layout, tidy
-from oss_spark.io.text.readings import NUMBERS, READINGS, present, read_plainly
+from oss_spark.io.text.readings import (
+    NUMBERS,
+    READINGS,
+    SERIAL_DAYS,
+    present,
+    read_plainly,
+    would_change,
+)
 
 FILE, MALFORMED = "\x1ffile", "\x1fmalformed"
 MANY_VALUES = 13  # a column with fewer may well be text whose values look like numbers
@@ -26,6 +34,7 @@ class ColumnCensus:
     misfits: dict[str, tuple[str, str]] = field(default_factory=dict)  # by reading: a file, a value
     spellings: Counter[str] = field(default_factory=Counter)  # all of the label's; some of others'
     n_codes: int = 0
+    is_fragile: bool = False  # as numbers, its values would not be what they were
 
     @classmethod
     def of(
@@ -43,6 +52,7 @@ class ColumnCensus:
         counts = np.asarray(counts)
         is_code = np.asarray(pc.match_substring_regex(tidied, _CODE))
         census = cls(int(counts.sum()), n_codes=int(counts[is_code].sum()))
+        census.is_fragile = would_change(tidied)
         for text, count in zip(tidied[:limit].to_pylist(), counts.tolist(), strict=False):
             census.spellings[text] += count
         for reading, convert in READINGS.items():
@@ -51,6 +61,8 @@ class ColumnCensus:
             if not fits.all():
                 row = pc.index(values, texts[fits.argmin()]).as_py()
                 census.misfits[reading] = files[row].as_py(), tidied[fits.argmin()].as_py()
+        days = from_serial_days(READINGS["point"](tidied))
+        census.fits[SERIAL_DAYS] = int(counts[np.asarray(days.is_valid())].sum())
         return census
 
     @classmethod
@@ -60,11 +72,20 @@ class ColumnCensus:
         some = typed[:_SPELLED_ROWS] if typed[0].is_valid else typed.drop_null()[:_SPELLED_ROWS]
         spellings = some.unique().drop_null()[:MANY_VALUES].cast(pa.string()).to_pylist()
         misfits = {reading: (file, spellings[0]) for reading in READINGS if reading not in fitting}
-        return cls(n_values, Counter(dict.fromkeys(fitting, n_values)), misfits, Counter(spellings))
+        fits = Counter(dict.fromkeys(fitting, n_values))
+        if (
+            "point" in fitting
+            and from_serial_days(some.cast(pa.float64(), safe=False)).null_count == some.null_count
+        ):
+            fits[SERIAL_DAYS] = (
+                len(typed) - from_serial_days(typed.cast(pa.float64(), safe=False)).null_count
+            )
+        return cls(n_values, fits, misfits, Counter(spellings))
 
     def merge(self, other: "ColumnCensus") -> "ColumnCensus":
         self.n_values += other.n_values
         self.n_codes += other.n_codes
+        self.is_fragile |= other.is_fragile
         self.fits.update(other.fits)
         self.misfits = other.misfits | self.misfits
         if len(self.spellings) < _MOST_SPELLINGS:

@@ -3,19 +3,21 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oss_spark.core.table.values import MISSING_WORDS
 from oss_spark.engines.dataset import Batch, Dataset
 from oss_spark.errors import InputError
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.text.census import FILE, MANY_VALUES, Census, ColumnCensus, take_census
 from oss_spark.io.text.readings import (
-    MISSING_WORDS,
     NUMBERS,
     ORDERS,
     READINGS,
+    SERIAL_DAYS,
     TEXT,
     TIMES,
     TYPES,
@@ -27,6 +29,7 @@ ORIGINAL = "\x1foriginal "  # before a column's name: its text as the file has i
 Place = Callable[[str, str, str], str]  # says where a file has a column's value
 
 _BY_KIND = {"number": (*NUMBERS, "boolean"), "time": TIMES}
+_TWO_WAYS = ("point", "comma", *ORDERS)  # of each pair, a text may fit both
 _MANY_STRAYS = 0.05
 _MANY_CODES = 0.01  # one padded value does not make a column of numbers into text
 
@@ -42,6 +45,15 @@ class Needs:
     categories: Mapping[str, list[str]] = field(default_factory=dict)
     vector_width: int | None = None  # of the model, for LIBSVM
     keeps: str | None = None  # the own text of "all" columns, or of those whose typing is "lossy"
+
+    ordered_bytes: float = 0  # up to this size of input, Spark must keep the order of the files
+    # How a model's training text was read: `Conversion.choose` follows the one, and fills the other.
+    remembered: Mapping[str, Any] = field(default_factory=dict)
+    learned: dict[str, Any] = field(default_factory=dict)
+
+    def missing_words(self, options: ReadOptions) -> list[str]:
+        given = (word.strip().lower() for word in options.missing or [])
+        return list(dict.fromkeys([*MISSING_WORDS, *self.remembered.get("missing", []), *given]))
 
     def texts(self, options: ReadOptions) -> set[str]:
         """The columns whose spelling matters, whatever they hold."""
@@ -63,7 +75,7 @@ class Conversion:
         cls, rows: Dataset, names: list[str], options: ReadOptions, needs: Needs, place: Place
     ) -> "Conversion":
         """For the columns ``names``, of rows that are all data."""
-        count = partial(take_census, names, needs.label, None, missing_words(options))
+        count = partial(take_census, names, needs.label, None, needs.missing_words(options))
         return cls.choose(
             rows.select([*names, FILE]).fold(count, Census.merge), needs, options, place
         )
@@ -91,12 +103,19 @@ class Conversion:
             if kind == "text" or (kind is None and column.n_codes > _MANY_CODES * column.n_values):
                 readings[name] = TEXT
             elif fits:
-                readings[name] = _settled(name, fits, habits, needs.uses(name), column)
+                usual = (
+                    habits
+                    if habits.intersection(fits)
+                    else _habits_of(needs.remembered, name, fits)
+                )
+                readings[name] = _settled(name, fits, usual, needs.uses(name), column)
+            elif kind == "time" and column.fits[SERIAL_DAYS] == column.n_values:
+                readings[name] = SERIAL_DAYS
             else:
                 if needs.uses(name):
                     _refuse_strays(name, column, allowed, kind is not None, place)
                 readings[name] = TEXT
-        words = missing_words(options)
+        words = needs.missing_words(options)
         missing = {
             name: sorted(
                 set(words) - {category.lower() for category in needs.categories.get(name, [])}
@@ -110,8 +129,17 @@ class Conversion:
         plain = {
             name
             for name, reading in readings.items()
-            if reading in NUMBERS and not census.columns[name].n_codes
+            if reading in NUMBERS
+            and not census.columns[name].n_codes
+            and (name in needs.kinds or not census.columns[name].is_fragile)
         }
+        needs.learned.update(
+            missing=[word for word in words if word not in MISSING_WORDS],
+            habits=sorted(filter(None, habits.intersection(_TWO_WAYS))),
+            columns={
+                name: own for name, own in readings.items() if own in _TWO_WAYS and needs.uses(name)
+            },
+        )
         empty = {name for name, column in census.columns.items() if not column.n_values}
         return cls(readings, missing, needs.label, commonest, plain, empty)
 
@@ -147,8 +175,10 @@ class Conversion:
         return values
 
 
-def missing_words(options: ReadOptions) -> list[str]:
-    return [*MISSING_WORDS, *(word.strip().lower() for word in options.missing or [])]
+def _habits_of(remembered: Mapping[str, Any], name: str, fits: list[str]) -> set[str | None]:
+    """How the model's training text had this column, or else its others."""
+    own = remembered.get("columns", {}).get(name)
+    return {own} if own in fits else set(remembered.get("habits", []))
 
 
 def _fitting(column: ColumnCensus) -> list[str]:

@@ -162,8 +162,11 @@ def read_head(path: Path, encoding: str) -> str:
         raise InputError(
             f"There is no encoding {encoding!r}; try utf-8, utf-16 or windows-1252."
         ) from None
-    if "\0" in text:
+    if text.count("\0") > len(text) / 10:  # UTF-16 with no mark of its own
         raise _undecodable(path, encoding)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"Line {line:,} of {path} holds a NUL character; remove it.")
     return (
         text
         if len(raw) < _HEAD_BYTES

@@ -1,6 +1,7 @@
 """Read delimited text or JSON Lines on Spark: once for the census, then by the chosen types."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,21 +18,30 @@ from oss_spark.errors import InputError
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.paths import for_spark, locate
 from oss_spark.io.text.census import FILE, MALFORMED, Census, data_rows, take_census
-from oss_spark.io.text.conversion import Conversion, Needs, missing_words
+from oss_spark.io.text.conversion import Conversion, Needs
 from oss_spark.io.text.layout import Layout, find_line
+
+Sort = Callable[[SparkDataset], SparkDataset]  # puts rows that come straight from files in order
 
 
 def read_delimited(
-    paths: list[Path], layout: Layout, given: dict[str, str], options: ReadOptions, needs: Needs
+    paths: list[Path],
+    layout: Layout,
+    given: dict[str, str],
+    options: ReadOptions,
+    needs: Needs,
+    text_partitions: list[str],
+    in_order: Sort,
 ) -> SparkDataset:
-    rows = _as_strings(paths, layout, given)
+    rows = _as_strings(paths, layout, given, text_partitions)
     layout.columns_among(rows.names, (), needs.names)  # a wrong name must not cost a pass
-    count = partial(take_census, layout.names, needs.label, layout, missing_words(options))
+    count = partial(take_census, layout.names, needs.label, layout, needs.missing_words(options))
     census = rows.fold(count, Census.merge)
     for file in sorted(census.malformed | census.doubtful):
         layout.audit(_path(file))
     if census.malformed and not layout.has_line_breaks:  # the audit passed, so quotes hold them
-        return read_delimited(paths, replace(layout, has_line_breaks=True), given, options, needs)
+        layout = replace(layout, has_line_breaks=True)
+        return read_delimited(paths, layout, given, options, needs, text_partitions, in_order)
     if census.malformed:
         raise layout.unsplittable(_path(min(census.malformed)))
     if layout.header and (others := census.files - census.headed):
@@ -40,10 +50,12 @@ def read_delimited(
         census, needs, options, lambda file, *found: layout.find_value(_path(file), *found)
     )
     names = layout.columns_among(rows.names, conversion.empty, needs.names)
-    return _converted(rows, conversion.sources(names, needs), layout, conversion)
+    return _converted(in_order(rows), conversion.sources(names, needs), layout, conversion)
 
 
-def read_json(rows: SparkDataset, options: ReadOptions, needs: Needs) -> SparkDataset:
+def read_json(
+    rows: SparkDataset, options: ReadOptions, needs: Needs, in_order: Sort
+) -> SparkDataset:
     """JSON has no dates, and Spark turns a column of numbers into text for one stray word."""
     with_file = rows.with_expressions({FILE: F.input_file_name()})
     if MALFORMED in rows.names:  # Spark refuses to read this column alone, hence the cache
@@ -55,15 +67,17 @@ def read_json(rows: SparkDataset, options: ReadOptions, needs: Needs) -> SparkDa
         )
     texts = [name for name in rows.names if rows.types[name] == StringType() and needs.uses(name)]
     if not texts:
-        return rows
+        return in_order(rows)
     conversion = Conversion.learn(
         with_file, texts, options, needs, lambda file, *parts: find_line(_path(file), *parts)
     )
     sources = conversion.sources(rows.names, replace(needs, keeps=needs.keeps and "all"))
-    return _converted(rows, sources, None, conversion)
+    return _converted(in_order(rows), sources, None, conversion)
 
 
-def _as_strings(paths: list[Path], layout: Layout, given: dict[str, str]) -> SparkDataset:
+def _as_strings(
+    paths: list[Path], layout: Layout, given: dict[str, str], text_partitions: list[str]
+) -> SparkDataset:
     """Every record, then its partition columns, whether it is malformed, and its file."""
     own = [f"_text{place}" for place in range(len(layout.names))]
     settings = {key: value for key, value in given.items() if key != "delimiter"} | {
@@ -80,16 +94,19 @@ def _as_strings(paths: list[Path], layout: Layout, given: dict[str, str]) -> Spa
         # Spark cannot share such a file among tasks, so this is used only where it must be.
         "multiLine": str(layout.has_line_breaks or bool(re.search("16|32", layout.encoding))),
     }
-    schema = StructType([StructField(name, StringType()) for name in [*own, "_malformed"]])
+    schema = StructType(
+        [StructField(name, StringType()) for name in [*own, "_malformed", *text_partitions]]
+    )
     df = (
         session.spark()
         .read.options(**settings)
         .csv([for_spark(p, reading=True) for p in paths], schema)
     )
-    partitions = df.columns[len(schema) :]
+    partitions = [name for name in df.columns if name not in {*own, "_malformed"}]
     added = df["_malformed"].isNotNull(), F.input_file_name()
     return SparkDataset(
-        df.select(*own, *partitions, *added), [*layout.names, *partitions, MALFORMED, FILE]
+        df.select(*own, *(df[df.columns.index(name)] for name in partitions), *added),
+        [*layout.names, *partitions, MALFORMED, FILE],
     )
 
 

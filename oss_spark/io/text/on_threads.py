@@ -20,10 +20,11 @@ from oss_spark.engines.dataset import Batch
 from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.engines.local.store import Load
 from oss_spark.errors import InputError, NeedsSpark
-from oss_spark.io.local_files import LocalFiles, conformed
+from oss_spark.io.listing import Listing
+from oss_spark.io.local_files import conformed, read_files
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.text.census import FILE, data_rows
-from oss_spark.io.text.conversion import Conversion, Needs, missing_words
+from oss_spark.io.text.conversion import Conversion, Needs
 from oss_spark.io.text.layout import Layout, find_line, opened
 from oss_spark.io.text.readings import read_plainly
 
@@ -32,14 +33,14 @@ _PADDED_BATCH_ROWS = 10_000
 
 
 def read_delimited(
-    files: LocalFiles, layout: Layout, options: ReadOptions, needs: Needs
+    files: Listing, layout: Layout, options: ReadOptions, needs: Needs
 ) -> LocalDataset:
     """The text is split once, unless a column's own text is needed after it was read as numbers."""
     text = _as_text(
         files, partial(_split, layout), pa.schema(dict.fromkeys(layout.names, pa.string()))
     )
     quick = set(layout.names) - needs.texts(options) if needs.keeps != "all" else set()
-    missing, read_early = missing_words(options), set()
+    missing, read_early = needs.missing_words(options), set()
 
     def read_plain_columns(names: list[str], batch: Batch) -> Batch:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -64,7 +65,7 @@ def read_delimited(
     return _converted(text if needs_text & read_early else early, names, conversion, needs)
 
 
-def read_json(files: LocalFiles, options: ReadOptions, needs: Needs) -> LocalDataset:
+def read_json(files: Listing, options: ReadOptions, needs: Needs) -> LocalDataset:
     """JSON has no dates, so its text is read as a CSV file's is."""
     blocks = _as_text(
         files, partial(_blocks_of_lines, _json_schema), pa.schema({"schema": pa.binary()})
@@ -86,7 +87,7 @@ def read_json(files: LocalFiles, options: ReadOptions, needs: Needs) -> LocalDat
     return _converted(rows, [name for name in rows.names if name != FILE], conversion, needs)
 
 
-def read_libsvm(files: LocalFiles, width: int | None) -> LocalDataset:
+def read_libsvm(files: Listing, width: int | None) -> LocalDataset:
     types = {
         "label": pa.float64(),
         "indices": pa.list_(pa.int32()),
@@ -102,11 +103,11 @@ def read_libsvm(files: LocalFiles, width: int | None) -> LocalDataset:
 
     stored = sparse_vectors(0, *(pa.array([], types[name]) for name in ("indices", "values"))).type
     rows = rows.map_batches(as_vectors, ["indices", "values"], pa.schema({"features": stored}))
-    return rows.select(["label", "features", *files.partitions.names])
+    return rows.select(["label", "features", *files.partitions])
 
 
 def _as_text(
-    files: LocalFiles, split: Callable[[Path], Iterator[Load]], schema: pa.Schema
+    files: Listing, split: Callable[[Path], Iterator[Load]], schema: pa.Schema
 ) -> LocalDataset:
     """The columns of ``schema``, then those of the partitions, then each row's ``FILE``."""
 
@@ -115,8 +116,8 @@ def _as_text(
         codes = np.zeros(len(batch), np.int8)
         return batch.append_column(FILE, pa.DictionaryArray.from_arrays(codes, [str(path)]))
 
-    rows = files.dataset(
-        schema, lambda path, _: (partial(with_file, path, own) for own in split(path))
+    rows = read_files(
+        files, schema, lambda path, _: (partial(with_file, path, own) for own in split(path))
     )
     return replace(rows, types=rows.types | {FILE: pa.dictionary(pa.int8(), pa.string())})
 

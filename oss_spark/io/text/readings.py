@@ -8,17 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from oss_spark.core.jit import Array, index, kernel
+from oss_spark.core.table.values import MISSING_WORDS, PADDING, from_serial_days
 
-MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "\\n", "<na>", "nat")
 TEXT = "text"
 NUMBERS = ("integer", "point", "comma")
 ORDERS = ("day-first", "month-first")
 TIMES = ("date", *ORDERS)
+SERIAL_DAYS = "serial days"  # a spreadsheet's numbers, in a column that a model knows as a time
 
 _PLAIN_TYPES = pa.int64(), pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")
 _HEAD_ROWS = 16  # a cast that fails is slow, so each is tried on these first
 _MOST_DIGITS = 18  # of a whole number that is sure to fit 64 bits
-_POINT, _ZERO, _NINE = b".09"
+_MOST_EXACT_DIGITS = 15  # of one that a double is sure to hold
+_PLUS, _POINT, _ZERO, _NINE = b"+.09"
 _DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])"
 _CLOCK = r"(?:,?[ T]\s*(\d{1,2}:\d\d.*))?"
 _MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -99,12 +101,12 @@ TYPES = {
     "point": pa.float64(),
     "comma": pa.float64(),
     "boolean": pa.bool_(),
-} | dict.fromkeys(TIMES, pa.timestamp("us", "UTC"))
+} | dict.fromkeys([*TIMES, SERIAL_DAYS], pa.timestamp("us", "UTC"))
 
 
 def present(values: pa.Array, missing: list[str]) -> pa.Array:
     """Without surrounding spaces, and with null for the words that mean it."""
-    values = pc.utf8_trim(values, " \t\r\n\u00a0\ufeff")
+    values = pc.utf8_trim(values, PADDING)
     return pc.if_else(pc.is_in(pc.utf8_lower(values), pa.array(missing, values.type)), None, values)
 
 
@@ -131,6 +133,8 @@ def read_plainly(values: pa.Array, missing: list[str]) -> pa.Array | None:
 
 def read(values: pa.Array, reading: str, missing: list[str]) -> pa.Array:
     """``values`` are text, or what `read_plainly` made of it."""
+    if reading == SERIAL_DAYS:
+        return from_serial_days(read(values, "point", missing))
     if values.type == pa.string() and reading in ("integer", "point", "date"):
         plain = read_plainly(values, missing)
         values = values if plain is None else plain
@@ -166,27 +170,45 @@ def _is_beyond_doubt(texts: pa.Array, typed: pa.Array) -> bool:
         return not pc.any(has_hour_alone).as_py() and years["min"] > 1677 and years["max"] < 2262
     _, offsets, data = texts.buffers()
     starts = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
-    has_mark, is_clear = _scan_numbers(starts, np.frombuffer(data, np.uint8))
-    return bool(is_clear and (has_mark or pa.types.is_integer(typed.type)))
+    return _are_plain(starts, np.frombuffer(data, np.uint8), pa.types.is_integer(typed.type))
 
 
 @kernel
-def _scan_numbers(starts: Array, data: Array) -> tuple[bool, bool]:
-    """Of texts that are numbers: whether a point can only be a decimal one, and none is a code."""
-    has_decimal_point = False
+def _are_plain(starts: Array, data: Array, are_whole: bool) -> bool:
+    """Of texts that are numbers: that none may be a code, and a point can only be a decimal one."""
+    is_decimal, has_padding = are_whole, False
+    fewest_decimals, most_decimals = 99, 0
     for text in range(len(starts) - 1):
-        start, stop = index(starts[text]), index(starts[text + 1])
+        start, stop = int(starts[text]), int(starts[text + 1])
         if start == stop:
             continue
-        second = data[start + index(1)] if start + index(1) < stop else _POINT
-        if data[stop - index(1)] > _NINE or (data[start] == _ZERO and second != _POINT):
-            return False, False
-        if stop - start > _MOST_DIGITS or not has_decimal_point:
-            point = start
-            while point < stop and data[point] != _POINT:
-                point += index(1)
-            if point == stop and stop - start > _MOST_DIGITS:
-                return False, False
-            if point < stop and (stop - point != 4 or data[start] == _ZERO):
-                has_decimal_point = True
-    return has_decimal_point, True
+        point, has_letter = start, False
+        while point < stop and data[index(point)] != _POINT:
+            has_letter |= data[index(point)] > _NINE
+            point += 1
+        first, last = data[index(start)], data[index(stop - 1)]
+        is_code = has_letter and data[index(max(stop - 3, start))] >= _ZERO  # unlike 1e-05
+        if is_code or last > _NINE or first == _PLUS or (first == _ZERO and point > start + 1):
+            return False
+        if point == stop and stop - start > (_MOST_DIGITS if are_whole else _MOST_EXACT_DIGITS):
+            return False
+        n_decimals = max(stop - point - 1, 0)
+        is_decimal |= point < stop and (n_decimals != 3 or first == _ZERO)
+        has_padding |= (
+            n_decimals > 1 and last == _ZERO and data[index(max(stop - 4, start))] <= _NINE
+        )
+        fewest_decimals = min(fewest_decimals, n_decimals)
+        most_decimals = max(most_decimals, n_decimals)
+    return is_decimal and not (has_padding and fewest_decimals < most_decimals)
+
+
+def would_change(texts: pa.Array) -> bool:
+    """Whether reading these as numbers would lose what tells them apart, as in +1415, 12E3 or 1.10."""
+
+    def has(pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+    if has(r"^\+\d{7,}$|^\d+[eE]\d+$") or (has(r"^-?\d{16,}$") and has(r"\.")):
+        return True
+    decimals = pc.replace_substring_regex(texts, r"^[^.]*", "")
+    return has(r"^\d+\.\d+0$") and len(pc.utf8_length(decimals).unique()) > 1

@@ -1,0 +1,116 @@
+"""Every file under an input, and the columns that their folders' names give.
+
+Each file is either read or refused by name, so that no rows go missing unnoticed.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from oss_spark.engines.file_format import NULL_PARTITION, partition_text
+from oss_spark.errors import InputError
+from oss_spark.io.paths import is_hidden
+
+_PARTITION_TYPES = pa.int32(), pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us")
+_TABLE_FORMATS = {"_delta_log": "delta", ".hoodie": "hudi"}  # their logs say which files count
+_MAY_BE_EMPTY = ("json", "libsvm")  # a job writes such a part where a task had no rows
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: list[Path]  # in order, without the empty ones
+    empty: list[Path]
+    n_bytes: int
+    partitions: dict[str, pa.Array]  # by column: each file's value
+    has_plain_folders: bool
+
+    @classmethod
+    def of(cls, roots: list[Path], name: str) -> "Listing":
+        found = [entry for root in roots for entry in _walk(root, [])]
+        endings = {_ending(path) for path, _, size in found if size and not is_hidden(path)} - {""}
+        kept = []
+        for path, folders, size in found:
+            is_skipped = path.name.startswith("_") or any(
+                own[0] == "_" and "=" not in own for own in folders
+            )
+            if path.name.endswith("._COPYING_") or (
+                is_skipped and size and _ending(path) in endings
+            ):
+                raise InputError(
+                    f"{path} looks like part of the input, but its name marks it as unfinished or "
+                    "hidden; rename it, or move it away."
+                )
+            if size and (not is_skipped or path in roots):
+                kept.append((path, folders, size))
+        if not kept:
+            raise InputError(f"{name} is empty; give a table with rows.")
+        files, nesting, sizes = zip(*kept, strict=True)
+        empty = [
+            path
+            for path, folders, size in found
+            if not size and not is_hidden(path) and _ending(path) == _ending(files[0])
+            and not any(own[0] == "_" for own in folders)
+        ]  # fmt: skip
+        is_plain = any("=" not in folder for folders in nesting for folder in folders)
+        return cls(list(files), empty, sum(sizes), _partitions(files, nesting), is_plain)
+
+    def require_whole(self, format_: str) -> None:
+        if self.empty and format_ not in _MAY_BE_EMPTY:
+            raise InputError(f"{self.empty[0]} has 0 bytes; fetch it again, or remove it.")
+
+    @property
+    def text_partitions(self) -> list[str]:
+        return [name for name, values in self.partitions.items() if values.type == pa.string()]
+
+
+def _walk(path: Path, folders: list[str]) -> Iterator[tuple[Path, list[str], int]]:
+    """Each file, with the folders that lead to it and its size."""
+    if not path.is_dir():
+        yield path, folders[:-1], path.stat().st_size
+        return
+    for child in sorted(path.iterdir(), key=str):
+        if format_ := _TABLE_FORMATS.get(child.name):
+            raise InputError(
+                f"{path} is a {format_} table, whose files alone would give deleted rows too; pass "
+                f"--format {format_}, on a Spark that has it."
+            )
+        if not child.name.startswith(".") and child.name != "_temporary":
+            yield from _walk(child, [*folders, child.name])
+
+
+def _ending(path: Path) -> str:
+    return path.name.rpartition(".")[2].lower() if "." in path.name else ""
+
+
+def _partitions(files: tuple[Path, ...], nesting: tuple[list[str], ...]) -> dict[str, pa.Array]:
+    pairs = [[folder.partition("=") for folder in folders] for folders in nesting]
+    if not any(equals for own in pairs for _, equals, _ in own):
+        return {}
+    keys = [[key if equals else None for key, equals, _ in own] for own in pairs]
+    usual = max(keys, key=lambda own: (None not in own, len(own)))
+    for path, own in zip(files, keys, strict=True):
+        if own != usual or None in own:
+            raise InputError(
+                f"{path} is not in the same partition folders as the rest of the input; move it "
+                "into them, or read it separately."
+            )
+    return {
+        unquote(str(key)): _typed([own[place][2] for own in pairs])
+        for place, key in enumerate(usual)
+    }
+
+
+def _typed(texts: list[str]) -> pa.Array:
+    """In the first type that gives every value back as it is spelled: 007 stays text."""
+    values = pa.array(
+        [None if own == NULL_PARTITION else unquote(own) for own in texts], pa.string()
+    )
+    for stored in _PARTITION_TYPES:
+        with suppress(pa.ArrowInvalid):
+            if partition_text(typed := values.cast(stored)).equals(values):
+                return typed
+    return values
