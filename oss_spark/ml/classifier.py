@@ -19,9 +19,10 @@ from pyspark.sql import functions as F
 
 from oss_spark.core.scoring.model import Model as Trained
 from oss_spark.engines.spark.dataset import SparkDataset
-from oss_spark.errors import InputError, listing, python_messages, warn
+from oss_spark.errors import python_messages, require_columns, warn
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import ModelReader, ModelWriter, ParamsWriter
+from oss_spark.ml.slots import Slots
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.evaluation import evaluate
 from oss_spark.workflows.scoring import SCORE, drift, explain, require_free, score
@@ -56,13 +57,14 @@ class AdaBoostBalanceClassifier(
 
     @python_messages()
     def _fit(self, dataset: DataFrame) -> "AdaBoostBalanceModel":
-        trained = train(SparkDataset(dataset), self.getLabelCol(), self._options(dataset.columns))
+        options = self._options(dataset.columns)
+        rows, slots = SparkDataset(dataset), Slots.of_only_feature(dataset, options.features)
+        if slots and slots.has_categories:
+            rows, options.features = slots.as_columns(rows), slots.names
+        trained = train(rows, self.getLabelCol(), options)
+        if slots:
+            trained = replace(trained, input_columns=slots.names, vector_col=slots.column)
         warn(trained.notes)
-        first, *others = trained.encoding.columns
-        if not others and (slots := slot_names(dataset, first.name)):
-            trained = replace(trained, input_columns=slots)
-        elif not others and first.kind == "vector":
-            trained = replace(trained, input_columns=[])
         model = AdaBoostBalanceModel(trained)
         return model._set(**{param.name: value for param, value in self._paramMap.items()})
 
@@ -96,12 +98,15 @@ class AdaBoostBalanceModel(
 
     @property
     def numFeatures(self) -> int:
-        return len(self._trained.importances)
+        return len(self.featureImportances)
 
     @property
     def featureImportances(self) -> DenseVector:
         """Each feature's share of how far the features move the scores."""
-        return DenseVector(self._trained.importances)
+        trained = self._trained
+        if not trained.vector_col:
+            return DenseVector(trained.importances)
+        return DenseVector(list(map(trained.summary["importances"].get, trained.input_columns)))
 
     def getThreshold(self) -> float:
         return self.trained.threshold
@@ -145,18 +150,20 @@ class AdaBoostBalanceModel(
 
     def _inputs(self, rows: SparkDataset) -> SparkDataset:
         """``rows``, with ``featuresCol`` standing in for the one vector that the model knows."""
-        known, *others = self._trained.encoding.columns
-        if others or known.kind != "vector":
+        trained, (first, *others) = self._trained, self._trained.encoding.columns
+        known = trained.vector_col or (
+            first.name if first.kind == "vector" and not others else None
+        )
+        if known is None:
             return rows
-        name = self.getFeaturesCol() if self.isSet("featuresCol") else known.name
-        slots, fitted = slot_names(rows.named(), name), self._trained.input_columns
-        if slots and len(slots) == len(fitted) and slots != fitted and set(slots) & set(fitted):
-            raise InputError(
-                f"The vector {name!r} holds {listing(slots)}, but the model was fitted on "
-                f"{listing(fitted)}; assemble those, in that order."
-            )
-        renamed = {known.name: None, name: known.name}
-        return SparkDataset(rows.df, [renamed.get(name, name) or "" for name in rows.names])
+        name = self.getFeaturesCol() if self.isSet("featuresCol") else known
+        if trained.vector_col and (slots := Slots.of(rows.named(), name)):
+            slots.require_order(trained.input_columns)
+        # A column that a slot was made from, such as an index, must not stand in for the slot.
+        hidden = [known, *trained.input_columns] if trained.vector_col else [known]
+        renamed = {own: f"\x1fhidden {own}" for own in hidden} | {name: known}
+        require_columns([name], rows.names, "the features")
+        return SparkDataset(rows.df, [renamed.get(own, own) for own in rows.names])
 
     def write(self) -> ModelWriter:
         return ModelWriter(self, self.trained)
@@ -164,12 +171,3 @@ class AdaBoostBalanceModel(
     @classmethod
     def read(cls) -> ModelReader:
         return ModelReader(cls)
-
-
-def slot_names(dataset: DataFrame, column: str) -> list[str]:
-    """What Spark's metadata calls a vector's slots, if it names them all."""
-    metadata = next((field.metadata for field in dataset.schema if field.name == column), {})
-    about = metadata.get("ml_attr", {})
-    slots = [slot for of_type in about.get("attrs", {}).values() for slot in of_type]
-    names = [slot["name"] for slot in sorted(slots, key=lambda slot: slot["idx"]) if "name" in slot]
-    return names if len(names) == about.get("num_attrs") else []

@@ -1,5 +1,6 @@
 """The samplers, in place of imbalanced-learn's of the same names."""
 
+from collections import Counter
 from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import _safe_indexing
 
 from oss_spark.core.table.columns import describe, numbers
+from oss_spark.core.table.labels import find_value
 from oss_spark.core.threads import single_threaded_blas
 from oss_spark.errors import InputError, python_messages, warn
 from oss_spark.options import ResampleOptions, SamplerOptions, checked
@@ -41,7 +43,7 @@ class _Sampler(SamplerOptions, BaseEstimator):
 
     @python_messages()
     def _resample(self, X: Any, y: Any, wanted: list[str] | None) -> pa.Table:
-        table, options = read_table(self, X, fitting=True), self._options()
+        table, options = read_table(self, X, fitting=True), self._options(y)
         table = replace(table, columns=table.columns | {_ROW: np.arange(table.n_rows)})
         rows = as_dataset(table, y, options, self.n_jobs)[0].stored()  # it is read many times
         result: Any
@@ -51,16 +53,10 @@ class _Sampler(SamplerOptions, BaseEstimator):
         ):
             batches = result.select(wanted or rows.names).batches(lambda batch: pa.table(batch))
             output = pa.concat_tables(batches, promote_options="permissive")
-        if isinstance(strategy := self.sampling_strategy, list):
-            n_named = np.isin(read_labels(y).to_numpy(zero_copy_only=False), strategy).sum()
-            if n_named != self.summary_["majority_before"]:
-                raise InputError(
-                    f"sampling_strategy names {strategy}, the minority; name the majority."
-                )
         warn([*index_note(X, y), *self.summary_["notes"]])
         return output
 
-    def _options(self) -> ResampleOptions:
+    def _options(self, y: Any) -> ResampleOptions:
         values = {
             declared.name: getattr(self, declared.name) for declared in fields(SamplerOptions)
         }
@@ -68,13 +64,21 @@ class _Sampler(SamplerOptions, BaseEstimator):
         if isinstance(strategy, Real):
             values["ratio"] = float(strategy)
         elif isinstance(strategy, list):
-            values["positive"] = strategy  # naming either side parts the classes alike
+            values["positive"] = _other_classes(y, strategy)
         elif strategy not in ("auto", "majority", "not minority"):
             raise InputError(
                 f"sampling_strategy is {strategy!r}, but only majority rows are ever removed; "
                 "pass 'auto', the majority's labels as a list, or a ratio."
             )
         return checked(ResampleOptions, values)
+
+
+def _other_classes(y: Any, to_clean: list[Any]) -> list[Any]:
+    counts = Counter(read_labels(y).drop_null().to_pylist())
+    named = {find_value(name, list(counts)) for name in to_clean}
+    if 2 * sum(counts[value] for value in named) < counts.total():
+        raise InputError(f"sampling_strategy names {to_clean}, the minority; name the majority.")
+    return [value for value in counts if value not in named] or to_clean
 
 
 def _take(data: Any, rows: Any) -> Any:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from operator import add
 from typing import Any
@@ -21,6 +22,7 @@ from oss_spark.core.resampling.sampling import (
 )
 from oss_spark.core.resampling.synthesis import Synthesis
 from oss_spark.core.table.hashing import minority_of
+from oss_spark.core.table.labels import ProtectedPositives
 from oss_spark.engines.dataset import Batch, Batches, Dataset
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import ResampleOptions
@@ -67,6 +69,8 @@ def resampled(
     require_columns(inherited, source.names, "the weights")
     own = source.select([name for name in source.names if name not in carried])
     inputs, classes = find_classes(own, label, options)
+    classes = ProtectedPositives(**vars(classes))
+    inputs = replace(inputs, minority=classes.minority)
     require_possible(method, options, classes)
     inputs, profile = profile_columns(own, inputs, classes, options)
     sampling = Sampling.prepare(method, inputs, classes, profile, options)

@@ -24,7 +24,9 @@ _REASONS_TYPE = pa.list_(pa.struct({"column": pa.string(), "contribution": pa.fl
 def score(rows: D, model: Model) -> D:
     """With the probability of the positive class as ``SCORE``."""
     outputs = pa.schema({SCORE: pa.float64()})
-    return rows.map_batches(lambda batch: [model.score(batch)], _features(rows, model), outputs)
+    return rows.map_batches(
+        lambda batch: [model.score(_columns(model, batch))], _features(rows, model), outputs
+    )
 
 
 def predict(rows: Dataset, model: Model) -> tuple[Dataset, Total]:
@@ -44,7 +46,9 @@ def explain(rows: D, model: Model, k: int) -> D:
     """With each row's ``k`` strongest ``REASONS``."""
     explainer, outputs = Explainer.of(model), pa.schema({REASONS: _REASONS_TYPE})
     return rows.map_batches(
-        lambda batch: [explainer.reasons(batch, k)], _features(rows, model), outputs
+        lambda batch: [explainer.reasons(_columns(model, batch), k)],
+        _features(rows, model),
+        outputs,
     )
 
 
@@ -64,8 +68,14 @@ def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> N
 
 
 def _features(rows: Dataset, model: Model) -> list[str]:
+    if model.is_given_as_vector(rows.names):
+        return [str(model.vector_col)]
     require_kinds(model.encoding.columns, rows.schema)
     return [column.name for column in model.encoding.columns]
+
+
+def _columns(model: Model, batch: Batch) -> Batch:
+    return model.slots_of(batch) if model.is_given_as_vector(batch.schema.names) else batch
 
 
 def _outcomes(model: Model) -> pa.Array:
@@ -77,7 +87,7 @@ def _outcomes(model: Model) -> pa.Array:
 
 
 def _score_and_count(model: Model, batch: Batch) -> tuple[Any, Seen]:
-    bins = model.encoding.bin(batch)
+    bins = model.encoding.bin(_columns(model, batch))
     scores = model.calibration(model.trees.margins(bins))
     return scores, Seen.of(bins, scores >= model.threshold)
 

@@ -5,7 +5,7 @@ from chispa import assert_df_equality
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import OneVsRest, OneVsRestModel
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator
-from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.feature import StringIndexer, VectorAssembler
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.tuning import (
     CrossValidator,
@@ -117,8 +117,33 @@ def test_a_vector_assembled_in_another_order_is_refused(as_frame, table):
     )
     model = AdaBoostBalanceClassifier(labelCol="fraud", n_rounds=2).fit(usual)
     assert model.transform(usual).count() == 500
+    assert list(model.summary["importances"]) == ["risk", "age"]
     with pytest.raises(InputError, match="fitted on 'age', 'risk'"):
         model.transform(other)
+
+
+def test_indexed_slots_are_categories_and_all_slots_have_names(as_frame, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": rng.integers(400, size=30_000), "a": rng.normal(size=30_000)})
+    table["label"] = (rng.random(30_000) < np.where(table["shop"] % 13 == 0, 0.4, 0.01)).astype(int)
+    table = table.astype({"shop": str})
+    train, later = table[:20_000], table[20_000:]
+    stages = [
+        StringIndexer(inputCol="shop", outputCol="index"),
+        VectorAssembler(inputCols=["index", "a"], outputCol="features"),
+        AdaBoostBalanceClassifier(),
+    ]
+    Pipeline(stages=stages).fit(as_frame(train)).save(str(tmp_path / "m"))
+    pipeline = PipelineModel.load(str(tmp_path / "m"))
+    scored, model = pipeline.transform(as_frame(later)), pipeline.stages[-1]
+    as_text = sklearn.AdaBoostBalanceClassifier().fit(train, train["label"]).predict_proba(later)
+    expected = average_precision_score(later["label"], as_text[:, 1])
+    assert average_precision_score(later["label"], chances(scored)) > 0.9 * expected
+    assert list(model.summary["importances"]) == ["index", "a"]
+    assert (model.numFeatures, np.argmax(model.featureImportances)) == (2, 0)
+    vectors = np.array([row.features for row in scored.collect()])
+    for form in (vectors, {"features": vectors.tolist()}):
+        assert (model.trained.probability(form) == chances(scored)).all()
 
 
 def test_params():

@@ -111,9 +111,17 @@ def test_other_libraries_tables_get_the_same_score(model):
     assert (model.predict_proba(pl.from_pandas(X)) == model.predict_proba(X)).all()
 
 
-@given(st.lists(st.text() | st.sampled_from([" NA ", "7.0", "-0.0", "٧.0", "True", "İ", "1.10"])))  # noqa: RUF001
+@given(
+    st.lists(
+        st.text() | st.sampled_from([" NA ", "7.0", "-0.0", "٧.0", "True", "İ", "1.10", "e\u0301"])
+    )
+)  # noqa: RUF001
 def test_one_text_is_tidied_as_a_column_is(texts):
     assert tidy_texts(pa.array(texts, pa.string())).to_pylist() == list(map(tidy_text, texts))
+
+
+def test_an_accent_is_the_same_whether_or_not_it_is_composed():
+    assert tidy_text("cafe\u0301") == "caf\u00e9"
 
 
 def test_what_is_masked_is_missing():

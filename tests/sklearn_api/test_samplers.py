@@ -168,3 +168,24 @@ def test_the_balancing_samplers_give_back_the_kind_of_table_they_got(form):
     made = SMOTE().fit_resample(X, y)[0][500:]
     assert ((made >= X[y == 1].min(axis=0)) & (made <= X[y == 1].max(axis=0))).all()
     assert not np.isin(made, X).all()
+
+
+@pytest.mark.parametrize("factor", [2.0**515, 2.0**-565])
+@pytest.mark.parametrize("scale", [True, False])
+def test_the_size_of_the_numbers_does_not_matter(factor, scale):
+    X, y = blobs(500, 3)
+    expected = TomekLinks(scale=scale).fit(X, y).sample_indices_
+    assert TomekLinks(scale=scale).fit(X * factor, y).sample_indices_.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("share", "options", "cleaned"),
+    [
+        (0.5, {"sampling_strategy": [0]}, 0),
+        (0.5, {"sampling_strategy": [1]}, 1),
+        (0.8, {"positive": [1]}, 0),
+    ],
+)
+def test_only_the_class_that_was_named_is_cleaned(share, options, cleaned):
+    X, y = blobs(400, 2, share)
+    assert set(np.delete(y, TomekLinks(**options).fit(X, y).sample_indices_)) == {cleaned}

@@ -231,4 +231,4 @@ def test_probabilities_follow_the_weighted_rate(table, weight):
     weights = np.where(fresh["fraud"], weight, 1)
     odds = model.predict_proba(fresh).T @ weights
     assert model.summary_["positive"] == [1]
-    assert odds[1] / odds[0] == pytest.approx(weight * fresh["fraud"].mean() / 0.94, rel=0.6)
+    assert odds[1] / odds[0] == pytest.approx(weight * fresh["fraud"].mean() / 0.94, rel=0.3)

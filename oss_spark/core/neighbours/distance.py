@@ -14,7 +14,8 @@ from oss_spark.core.jit import Array, helper, kernel
 from oss_spark.core.table.columns import Column, category_mask
 from oss_spark.core.table.hashing import canonical, minority_of
 
-_LARGEST = 1e150  # squares of differences stay finite
+_LARGEST = 1e300  # differences stay finite
+_SAFE_SPREADS = 1e-100, 1e100  # within these, so do the sums of their squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,11 @@ class Metric:
             * (class_sizes / np.bincount(is_minority, sample.counts, 2).clip(1))[is_minority]
         )
         medians, lows, highs, deviations = _summarise(np.ascontiguousarray(values.T), weights)
+        widest = deviations[~category_mask(columns)].max(initial=0)
+        is_safe = widest < 1 / _LARGEST or _SAFE_SPREADS[0] < widest < _SAFE_SPREADS[1]
+        raw = 1.0 if is_safe else 2.0 ** -np.floor(np.log2(widest))
         deviations[deviations < 1 / _LARGEST] = 1.0
-        scales = 1 / deviations if scale else np.ones_like(deviations)
+        scales = 1 / deviations if scale else np.full_like(deviations, raw)
         return cls(columns, category_mask(columns), medians, lows, highs, deviations, scales)
 
     def values(self, matrix: Array) -> Array:
@@ -77,13 +81,14 @@ def _summarise(by_feature: Array, weights: Array) -> tuple[Array, Array, Array, 
         if n == 0:
             continue
         mean = variance = 0.0
+        unit = 2.0 ** np.floor(np.log2(max(high - low, 1 / _LARGEST)))  # dividing by it is exact
         for i in range(n):
             mean += (values[i] - low) * (shares[i] / total)
         for i in range(n):
-            variance += (values[i] - low - mean) ** 2 * (shares[i] / total)
+            variance += ((values[i] - low - mean) / unit) ** 2 * (shares[i] / total)
         medians[feature] = _weighted_median(values[:n], shares[:n], total / 2)
         lows[feature], highs[feature] = low, high
-        deviations[feature] = np.sqrt(variance)
+        deviations[feature] = np.sqrt(variance) * unit
     return medians, lows, highs, deviations
 
 

@@ -57,8 +57,8 @@ class Calibration:
             (tally.positives.sum(), tally.positive_rows.sum()),
             (tally.negatives.sum(), tally.negative_rows.sum()),
         )
-        positives = tally.positives * (n_rows / weight)
-        totals = positives + tally.negatives * (n_rows / weight)
+        positives, negatives = _smoothed(tally)
+        positives, totals = (own * (n_rows / weight) for own in (positives, positives + negatives))
         design = np.column_stack([tally.scores, np.ones(len(totals))])
         problem = RidgeLogistic(design, positives, totals, np.array(tuning.CALIBRATION_L2), prior)
         return cls(*_minimise(problem).round(6).tolist())
@@ -69,6 +69,21 @@ class Calibration:
     def of_one(self, margin: float) -> float:
         log_odds = min(max(self.slope * margin + self.intercept, -MAX_LOG_ODDS), MAX_LOG_ODDS)
         return 1 / (1 + exp(-log_odds))
+
+
+def _smoothed(tally: Tally) -> tuple[Array, Array]:
+    """The positives and negatives, with a few rows of the heavier class spread as the lighter is.
+
+    Where one class weighs far more, its few most extreme rows would otherwise decide the slope. The
+    rows added are as many as the log of the ratio of the weights, and so none without weights.
+    """
+    n_positive, n_negative = tally.positive_rows.sum(), tally.negative_rows.sum()
+    positive, negative = tally.positives.sum() / n_positive, tally.negatives.sum() / n_negative
+    n_added = np.log(negative / positive)
+    return (
+        tally.positives + max(-n_added, 0) * positive * tally.negative_rows / n_negative,
+        tally.negatives + max(n_added, 0) * negative * tally.positive_rows / n_positive,
+    )
 
 
 def _minimise(problem: RidgeLogistic) -> Array:

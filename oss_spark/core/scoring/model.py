@@ -1,6 +1,6 @@
 """A trained model, which scores without Spark or Java."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision, decide
 from oss_spark.core.scoring.metrics import Tally
+from oss_spark.core.table.columns import Column, numbers
 from oss_spark.core.table.labels import Classes
 from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import map_on_threads
@@ -40,6 +41,8 @@ class Model:
     training: dict[str, Any]  # an account of how it was trained, for people to read
     input_columns: list[str] = field(default_factory=list)  # of the training table, in its order
     text_reading: dict[str, Any] = field(default_factory=dict)  # as `io.text` recorded it
+    # If the table was one vector with named slots: its column. `input_columns` are then the slots.
+    vector_col: str | None = None
     format: int = FORMAT_VERSION  # a model stays in the format it was saved in, to keep its id
 
     @property
@@ -62,6 +65,8 @@ class Model:
         shares = {
             column.name: float(self.importances[span].sum()) for column, span in self.encoding.spans
         }
+        if list(shares) == [self.vector_col]:
+            shares = dict(zip(self.input_columns, self.importances.tolist(), strict=True))
         return self.training_record | {
             "positive": self.classes.positive,
             "rows": self.classes.n_positive + self.classes.n_negative,
@@ -99,9 +104,26 @@ class Model:
         """The probability of the positive class."""
         if isinstance(table, Mapping) and any(map(_is_scalar, table.values())):
             return np.array([self.score_record(table)])
-        rows = Table.of(table).matching(self.encoding.columns, self.input_columns)
+        rows = self._with_slots(Table.of(table)).matching(self.encoding.columns, self.input_columns)
         scores = map_on_threads(lambda span: self.score(rows.batch(span)), rows.spans(), n_jobs)
         return np.concatenate(scores)
+
+    def is_given_as_vector(self, names: Collection[str]) -> bool:
+        """Whether a table with these columns holds the model's as the slots of one vector."""
+        return self.vector_col in names and self.encoding.columns[0].name not in names
+
+    def slots_of(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The columns that the batch's vector holds."""
+        vector = Column(str(self.vector_col), "vector", len(self.input_columns))
+        slots = numbers(vector, batch.column(vector.name))
+        return pa.record_batch(list(np.ascontiguousarray(slots.T)), self.input_columns)
+
+    def _with_slots(self, table: Table) -> Table:
+        if not (table.has_names and self.is_given_as_vector(table.columns)):
+            return table
+        return Table.of(
+            pa.table(self.slots_of(table.select([str(self.vector_col)]).batch(slice(None))))
+        )
 
     def score(self, batch: pa.RecordBatch) -> Array:
         return self.calibration(self.trees.margins(self.encoding.bin(batch)))

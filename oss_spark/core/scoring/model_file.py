@@ -25,7 +25,12 @@ from oss_spark.options import Label
 METADATA, TREES = "metadata", "trees"  # folders; the metadata is written last
 OUR_KEY = "oss_spark"  # beside Spark's own keys in the metadata
 SPARK_CLASS = "oss_spark.ml.AdaBoostBalanceModel"
-_NEW_IN_FORMAT_2: dict[str, Any] = {"hash_bits": {}, "input_columns": [], "text_reading": {}}
+_NEW_IN_FORMAT_2: dict[str, Any] = {
+    "hash_bits": {},
+    "input_columns": [],
+    "text_reading": {},
+    "vector_col": None,
+}
 
 
 def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
@@ -38,6 +43,7 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
         "hash_bits": encoding.hash_bits,
         "input_columns": model.input_columns,
         "text_reading": model.text_reading,
+        "vector_col": model.vector_col,
         "depth": trees.depth,
         "calibration": asdict(model.calibration),
         "classes": asdict(model.classes),
@@ -155,6 +161,7 @@ def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
     return Model(
         encoding=encoding,
         input_columns=list(map(str, content["input_columns"])),
+        vector_col=None if content["vector_col"] is None else str(content["vector_col"]),
         text_reading=dict(content["text_reading"]),
         trees=trees,
         calibration=Calibration(**content["calibration"]),

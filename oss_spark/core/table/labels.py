@@ -85,11 +85,11 @@ class Classes:
 
     @property
     def n_minority(self) -> int:
-        return min(self.n_positive, self.n_negative)
+        return self.n_positive if self.positive_is_minority else self.n_negative
 
     @property
     def n_majority(self) -> int:
-        return max(self.n_positive, self.n_negative)
+        return self.n_negative if self.positive_is_minority else self.n_positive
 
     @property
     def is_grouped(self) -> bool:
@@ -104,6 +104,14 @@ class Classes:
     def positive_index(self) -> int:
         """The positive class's place when the outcomes are sorted."""
         return sorted(self.outcomes).index(self.outcomes[1])
+
+
+class ProtectedPositives(Classes):
+    """For the samplers, which never remove rows of the class of interest, however many it has."""
+
+    @property
+    def positive_is_minority(self) -> bool:
+        return True
 
 
 def _rarer(values: list[Label], counts: Mapping[Any, int], weights: Mapping[Any, float]) -> Label:

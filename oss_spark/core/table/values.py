@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from numbers import Number
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,10 @@ _CONVERSION_ERRORS = pa.ArrowException, OverflowError, TypeError, ValueError
 def tidy_texts(texts: pa.Array) -> pa.Array:
     """Without padding, with null for each spelling of missing, and with 7.0 as 7 and True as true."""
     texts = pc.utf8_trim(texts, PADDING)
+    if not pc.all(
+        pc.string_is_ascii(texts), min_count=0
+    ).as_py():  # macOS parts accents from letters
+        texts = pa.array([own and normalize("NFC", own) for own in texts.to_pylist()], texts.type)
     if pc.any(pc.ends_with(texts, ".0")).as_py():
         texts = pc.replace_substring_regex(texts, _WHOLE_NUMBER, r"\1")
     lower = pc.ascii_lower(texts)
@@ -39,7 +44,7 @@ def tidy_texts(texts: pa.Array) -> pa.Array:
 
 def tidy_text(text: str) -> str | None:
     """The same for one text, which is far quicker in plain Python."""
-    text = text.strip(PADDING)
+    text = normalize("NFC", text.strip(PADDING))
     if text.endswith(".0"):
         text = re.sub(_WHOLE_NUMBER, r"\1", text, flags=re.ASCII)
     lower = text.lower() if text.isascii() else text
