@@ -113,9 +113,10 @@ def test_other_libraries_tables_get_the_same_score(model):
 
 @given(
     st.lists(
-        st.text() | st.sampled_from([" NA ", "7.0", "-0.0", "٧.0", "True", "İ", "1.10", "e\u0301"])
+        st.text()
+        | st.sampled_from([" NA ", "7.0", "-0.0", "\u0667.0", "True", "İ", "1.10", "e\u0301"])
     )
-)  # noqa: RUF001
+)
 def test_one_text_is_tidied_as_a_column_is(texts):
     assert tidy_texts(pa.array(texts, pa.string())).to_pylist() == list(map(tidy_text, texts))
 

@@ -2,8 +2,7 @@
 
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 from pyspark.sql.types import AtomicType, BinaryType, DataType, NullType, StringType
 
 from oss_spark.engines.file_format import (
@@ -13,6 +12,7 @@ from oss_spark.engines.file_format import (
     as_spreadsheet_text,
 )
 
+_BEFORE_FORMULA = f"^(?!{SIGNED_NUMBER})(?={FORMULA_START})"
 _FULL_TIMES = {
     "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
     "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
@@ -20,9 +20,15 @@ _FULL_TIMES = {
 
 
 def write_parts(df: DataFrame, names: list[str], folder: str, form: FileFormat) -> None:
-    columns = (_storable(df[field.name], field.dataType, form) for field in df.schema)
+    vectors = [field.name for field in df.schema if isinstance(field.dataType, VectorUDT)]
+    if vectors and form.delimiter:
+        df = df.withColumns({name: vector_to_array(df[name]) for name in vectors})
+    # As SQL, a column costs one call to the JVM; as a Column, dozens.
+    columns = (_storable(field.name, field.dataType, form) for field in df.schema)
     header = map(as_spreadsheet_text, names) if form.delimiter else names
-    writer = df.select(*columns).toDF(*header).write.format("csv" if form.delimiter else form.name)
+    writer = (
+        df.selectExpr(*columns).toDF(*header).write.format("csv" if form.delimiter else form.name)
+    )
     if form.packing:
         writer = writer.option("compression", {"gz": "gzip", "bz2": "bzip2"}[form.packing])
     if form.delimiter:
@@ -37,16 +43,12 @@ def write_parts(df: DataFrame, names: list[str], folder: str, form: FileFormat) 
     writer.partitionBy(*form.partition_by).save(folder)
 
 
-def _storable(column: Column, stored: DataType, form: FileFormat) -> Column:
+def _storable(name: str, stored: DataType, form: FileFormat) -> str:
+    """``name`` is one of a dataset's own, such as c0, and needs no quotes."""
     if isinstance(stored, NullType):
-        return column.cast("string")
-    if not form.delimiter:
-        return column
-    if isinstance(stored, StringType):
-        is_formula = column.rlike(FORMULA_START) & ~column.rlike(SIGNED_NUMBER)
-        return F.when(is_formula, F.concat(F.lit("'"), column)).otherwise(column)
-    if isinstance(stored, BinaryType):
-        return F.hex(column)
-    if isinstance(stored, AtomicType):
-        return column
-    return F.to_json(vector_to_array(column) if isinstance(stored, VectorUDT) else column)
+        return f"cast({name} as string)"
+    if form.delimiter and isinstance(stored, StringType):
+        return f"regexp_replace({name}, r'{_BEFORE_FORMULA}', chr(39))"
+    if form.delimiter and isinstance(stored, BinaryType):
+        return f"hex({name})"
+    return f"to_json({name})" if form.delimiter and not isinstance(stored, AtomicType) else name
