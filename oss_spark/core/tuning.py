@@ -198,6 +198,8 @@ MIXED_SHARE_BY_MINORITY = {30: 0.4, 3000: 0.1}
 MIN_CALIBRATION_SLOPE = 0.01  # a useless vote gives nearly the base rate, and still keeps its order
 # The priors of the slope and the intercept, in rows: they decide only with next to no data.
 CALIBRATION_L2 = (1.0, 1e-3)
+# Where the classes' weights differ, this many rows for each e-fold steady the slope.
+SMOOTHED_ROWS_PER_LOG_RATIO = 2
 # Held-out scores come from single tasks, and stand in for those of the merged vote. In simulations
 # with a known truth, the vote's figures are higher by up to this much in log-odds,
 MERGING_GAIN = 0.15

@@ -1,5 +1,6 @@
 """From the merged vote to a probability, learned on rows that the trees had not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp
 
@@ -9,6 +10,7 @@ from oss_spark.core import tuning
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import Tally
 
+_FIXED = 1e9  # a penalty that holds a coefficient where it is
 MAX_LOG_ODDS = 35.0  # beyond this, float64 would round a probability to 1
 _MAX_STEPS = 50
 _TOLERANCE = 1e-6
@@ -57,11 +59,21 @@ class Calibration:
             (tally.positives.sum(), tally.positive_rows.sum()),
             (tally.negatives.sum(), tally.negative_rows.sum()),
         )
+        design = np.column_stack([tally.scores, np.ones(len(tally.scores))])
+
+        def solve(positives: Array, negatives: Array, l2: Sequence[float], centre: Array) -> Array:
+            positives, totals = (
+                own * (n_rows / weight) for own in (positives, positives + negatives)
+            )
+            return _minimise(RidgeLogistic(design, positives, totals, np.array(l2), centre))
+
         positives, negatives = _smoothed(tally)
-        positives, totals = (own * (n_rows / weight) for own in (positives, positives + negatives))
-        design = np.column_stack([tally.scores, np.ones(len(totals))])
-        problem = RidgeLogistic(design, positives, totals, np.array(tuning.CALIBRATION_L2), prior)
-        return cls(*_minimise(problem).round(6).tolist())
+        fitted = solve(positives, negatives, tuning.CALIBRATION_L2, prior)
+        if (positives != tally.positives).any() or (negatives != tally.negatives).any():
+            # That settles the slope. The real rows set the intercept, and with it the mean.
+            l2 = _FIXED, tuning.CALIBRATION_L2[1]
+            fitted = solve(tally.positives, tally.negatives, l2, np.array([fitted[0], prior[1]]))
+        return cls(*fitted.round(6).tolist())
 
     def __call__(self, margins: Array) -> Array:
         return sigmoid(self.slope * margins + self.intercept)
@@ -75,15 +87,21 @@ def _smoothed(tally: Tally) -> tuple[Array, Array]:
     """The positives and negatives, with a few rows of the heavier class spread as the lighter is.
 
     Where one class weighs far more, its few most extreme rows would otherwise decide the slope. The
-    rows added are as many as the log of the ratio of the weights, and so none without weights.
+    rows moved follow the log of the ratio of the weights, and so are none without weights.
     """
     n_positive, n_negative = tally.positive_rows.sum(), tally.negative_rows.sum()
     positive, negative = tally.positives.sum() / n_positive, tally.negatives.sum() / n_negative
-    n_added = np.log(negative / positive)
+    n_moved = tuning.SMOOTHED_ROWS_PER_LOG_RATIO * np.log(negative / positive)
     return (
-        tally.positives + max(-n_added, 0) * positive * tally.negative_rows / n_negative,
-        tally.negatives + max(n_added, 0) * negative * tally.positive_rows / n_positive,
+        _blended(tally.positives, tally.negative_rows, -n_moved / n_positive),
+        _blended(tally.negatives, tally.positive_rows, n_moved / n_negative),
     )
+
+
+def _blended(weights: Array, others: Array, share: float) -> Array:
+    """The same total, with up to this share of it spread as ``others`` are."""
+    share = min(max(share, 0.0), 0.5)
+    return (1 - share) * weights + share * weights.sum() * others / others.sum()
 
 
 def _minimise(problem: RidgeLogistic) -> Array:
