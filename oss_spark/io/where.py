@@ -82,7 +82,10 @@ def _translate(node: Any, schema: pa.Schema) -> Test:
             return _joined(
                 pc.and_kleene, [_compare(op, node.this, end, schema) for op, end in ends]
             )
-        case exp.In() if node.expressions:
+        # Spark 3.5 compares a timestamp with a list as text, and Spark 4 as times.
+        case exp.In() if node.expressions and not pa.types.is_timestamp(
+            _field(node.this, schema).type
+        ):
             tests = [_compare(exp.EQ, node.this, value, schema) for value in node.expressions]
             return _joined(pc.or_kleene, tests)
         case exp.Like() if _field(node.this, schema).type == pa.string():

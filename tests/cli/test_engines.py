@@ -145,8 +145,9 @@ def random_condition(rng, depth=2):
     constants = {"n": numbers, "x": numbers, "`f`": numbers, "b": ["true", "false"], "d": days}
     constants |= {"s": ["'a'", '"B"', "''", "'é'"], "t": [*days, "'2024-01-02 02:00'"]}
     column = rng.choice(list(constants))
-    forms = ["{0} {op} {1}", "{1} {op} {0}", "{0} {no} in ({1}, {2})", "{0} is {no} null"]
+    forms = ["{0} {op} {1}", "{1} {op} {0}", "{0} is {no} null"]
     forms += ["{0} {no} between {1} and {2}", "b", "s {no} like 'a%'", "s like '_'"]
+    forms += ["{0} {no} in ({1}, {2})"] * (column != "t")
     operator = rng.choice(["=", "==", "!=", "<>", "<", "<=", ">", ">="])
     values = rng.choice(constants[column], 2)
     return rng.choice(forms).format(column, *values, op=operator, no=rng.choice(["", "not"]))
@@ -167,7 +168,8 @@ def test_a_translated_filter_keeps_the_rows_that_spark_keeps(spark, tmp_path):
 @pytest.mark.parametrize(
     "condition",
     ["s > 1", "n = '2'", "year(d) = 2024", "n + 1 > 2", "n = x", "`a b` = 1", "d < '2024-01-02 10:00'",
-     "n = null", "x > 1e400", "f = 16777217", "t > '2024-01-02 10:00+01:00'", r"s = 'a\nb'", "n <=> 1"],
+     "n = null", "x > 1e400", "f = 16777217", "t > '2024-01-02 10:00+01:00'", r"s = 'a\nb'", "n <=> 1",
+     "t in ('2024-01-02')"],
 )  # fmt: skip
 def test_a_filter_that_might_differ_is_left_to_spark(condition, tmp_path):
     pq.write_table(ODD_VALUES, tmp_path / "in")
