@@ -51,11 +51,12 @@ def test_the_page_draws_offline_shows_text_as_text_and_follows_the_slider(browse
         f"{summary['held_out'][name]:.1%}" for name in ("precision", "recall")
     )
 
+    n_rows, n_positives = summary["held_out"]["rows"], summary["held_out"]["positives"]
     browser.find_element("id", "slider").send_keys(Keys.HOME)
     assert (text("alerts"), text("recall"), text("cost")) == (
-        "3,000",
+        f"{n_rows:,}",
         "100.0%",
-        f"{3000 - summary['positives']:,}",
+        f"{n_rows - n_positives:,}",
     )
 
 
