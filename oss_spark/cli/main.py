@@ -71,7 +71,7 @@ def _run(command: str, options: Common, reason: str | None = None) -> dict[str, 
 
 
 def _keep_pandas_unloaded() -> None:
-    """Arrow would import it, for a third of a second, only to see that our arrays are not its."""
+    """Arrow would import it, for a third of a second, only to check for pandas objects."""
     sys.meta_path.insert(0, finder := _WithoutPandas())
     try:
         import_module("pyarrow").array([0])  # it looks once, and again only if asked for pandas
@@ -86,7 +86,7 @@ class _WithoutPandas(MetaPathFinder):
 
 
 def _engine(result: dict[str, Any]) -> dict[str, Any]:
-    """It is no part of a model, which is the same on both."""
+    """The summary's entries for the engine that ran. A saved model does not record it."""
     if not (spark := session.running()):
         return {"engine": "threads"}
     versions = (

@@ -88,7 +88,7 @@ def _outcomes(model: Model) -> pa.Array:
 
 def _score_and_count(model: Model, batch: Batch) -> tuple[Any, Seen]:
     bins = model.encoding.bin(_columns(model, batch))
-    scores = model.calibration(model.trees.margins(bins))
+    scores = model.score_bins(bins)
     return scores, Seen.of(bins, scores >= model.threshold)
 
 

@@ -64,7 +64,7 @@ class RecordBinner:
         return np.array(bins, np.uint8)
 
     def _bin_in_arrow(self, column: Column, value: Any) -> list[int]:
-        """Any other form of a value takes the way that a table's does."""
+        """Any other form of a value is binned as a table of one row."""
         value = value.toArray() if hasattr(value, "toArray") else value  # one of Spark's vectors
         batch = pa.record_batch({column.name: to_arrow(column.name, [value])})
         require_kinds([column], batch.schema)

@@ -126,7 +126,10 @@ class Model:
         )
 
     def score(self, batch: pa.RecordBatch) -> Array:
-        return self.calibration(self.trees.margins(self.encoding.bin(batch)))
+        return self.score_bins(self.encoding.bin(batch))
+
+    def score_bins(self, bins: Array) -> Array:
+        return self.calibration(self.trees.margins(bins))
 
     def score_record(self, record: Mapping[str, Any]) -> float:
         """The probability of the positive class for one row, given as a dict."""

@@ -11,12 +11,13 @@ import pyarrow as pa
 from pyspark.accumulators import AccumulatorParam
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
 
 from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, T, Total
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.spark import shipping
-from oss_spark.engines.spark.handover import arrow_type, as_udf, bundle, spark_type
+from oss_spark.engines.spark.handover import arrow_type, as_udf, bundle
 from oss_spark.engines.spark.readiness import require_ready_executors
 from oss_spark.engines.spark.writing import write_parts
 from oss_spark.errors import raised_remotely
@@ -159,7 +160,7 @@ class SparkDataset(Dataset):
             inputs,
             pa.schema({_GROUP: pa.int32()}),
         )._partitioned_by(_GROUP, n_groups)
-        schema = numbered([*self.types.values(), *map(spark_type, outputs.types)])
+        schema = numbered([*self.types.values(), *map(from_arrow_type, outputs.types)])
         df = grouped.map(partial(shipping.compute_group, compute, outputs), schema)
         with SparkDataset(df, [*self.names, *outputs.names]).cached() as result:
             yield result

@@ -36,10 +36,6 @@ def arrow_type(stored: T.DataType) -> pa.DataType:
     return unusable(stored.simpleString())
 
 
-def spark_type(stored: pa.DataType) -> T.DataType:
-    return from_arrow_type(stored)
-
-
 def bundle(names: Sequence[str], types: Mapping[str, T.DataType]) -> list[list[str]]:
     """Spark writes numbers of one type to Arrow several times faster as one array."""
     by_type = defaultdict(list)
@@ -78,7 +74,7 @@ def as_udf(
         return result["c0"] if len(fields) == 1 else result
 
     declare: Any = arrow_udf or pandas_udf
-    result_type = spark_type(fields.types[0] if len(fields) == 1 else pa.struct(list(fields)))
+    result_type = from_arrow_type(fields.types[0] if len(fields) == 1 else pa.struct(list(fields)))
     udf = declare(on_arrow if arrow_udf else on_pandas, result_type)
 
     def call(columns: list[Column]) -> Column:

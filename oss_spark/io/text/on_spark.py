@@ -8,12 +8,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StringType, StructField, StructType
 
 from oss_spark.engines.dataset import Batches
 from oss_spark.engines.spark import session
 from oss_spark.engines.spark.dataset import SparkDataset, numbered
-from oss_spark.engines.spark.handover import spark_type
 from oss_spark.errors import InputError
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.paths import for_spark, locate
@@ -119,7 +119,7 @@ def _converted(
             yield typed.rename_columns([f"c{place}" for place in range(len(sources))])
 
     types = (
-        spark_type(stored) if (stored := conversion.type_of(name)) else rows.types[own]
+        from_arrow_type(stored) if (stored := conversion.type_of(name)) else rows.types[own]
         for name, own in sources.items()
     )
     return SparkDataset(rows.map(convert, numbered(types)), list(sources))
