@@ -35,7 +35,8 @@ def read_on_spark(source: "Source", needs: Needs) -> Iterator[SparkDataset]:
             raise InputError(
                 f"--where cannot be used ({first_line(error)}); mend the condition."
             ) from None
-    if source.format in ("parquet", "orc"):  # these read again faster than a cache fills
+    # Columnar files are read again faster than a cache fills.
+    if needs.is_read_once or source.format in ("parquet", "orc"):
         yield rows
     else:
         with rows.cached() as fixed:
@@ -99,9 +100,7 @@ def _in_order_of_files(source: "Source", needs: Needs, rows: SparkDataset) -> Sp
         return rows
     order = F.input_file_name(), F.input_file_block_start(), F.monotonically_increasing_id()
     added = {f"\x1forder {place}": column for place, column in enumerate(order)}
-    marked = rows.with_expressions(added)
-    ordered = marked.df.orderBy(*(marked[name] for name in added))
-    return SparkDataset(ordered, marked.names).select(rows.names)
+    return rows.with_expressions(added).sorted_by(added).select(rows.names)
 
 
 def _with_nanoseconds(rows: SparkDataset, file: Path) -> SparkDataset:

@@ -124,7 +124,7 @@ class AdaBoostBalanceModel(
         rows = SparkDataset(dataset)
         require_free(["reasons"], rows.names, "rename that column")
         explained = explain(self._inputs(rows), self.trained, k)
-        return explained.df.toDF(*rows.names, "reasons")
+        return explained.select(explained.names, [*rows.names, "reasons"]).named()
 
     def drift(self, dataset: DataFrame) -> list[dict[str, Any]]:
         """How far each column, and the alert rate, is from training."""
@@ -145,7 +145,7 @@ class AdaBoostBalanceModel(
         }
         outputs.pop("", None)
         require_free(outputs, rows.names, "set predictionCol, probabilityCol or rawPredictionCol")
-        named = SparkDataset(with_score.df, [*rows.names, SCORE])
+        named = with_score.select(with_score.names, [*rows.names, SCORE])
         return named.with_expressions(outputs, rows.names).named()
 
     def _inputs(self, rows: SparkDataset) -> SparkDataset:
@@ -163,7 +163,7 @@ class AdaBoostBalanceModel(
         hidden = [known, *trained.input_columns] if trained.vector_col else [known]
         renamed = {own: f"\x1fhidden {own}" for own in hidden} | {name: known}
         require_columns([name], rows.names, "the features")
-        return SparkDataset(rows.df, [renamed.get(own, own) for own in rows.names])
+        return rows.select(rows.names, [renamed.get(own, own) for own in rows.names])
 
     def write(self) -> ModelWriter:
         return ModelWriter(self, self.trained)

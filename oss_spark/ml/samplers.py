@@ -44,8 +44,12 @@ class _Sampler(OptionParams, Estimator[Any], DefaultParamsReadable[Any], MLWrita
             )
         with self._resampled(dataset) as (result, self.summary):
             # Naming the columns carries over their metadata, and leaves out `synthetic`.
-            columns = [result[f.name].alias(f.name, metadata=f.metadata) for f in dataset.schema]
-            return self.getOrDefault("estimator").fit(result.df.select(*columns))
+            table = result.select(dataset.columns).named()
+            columns = [
+                table[place].alias(field.name, metadata=field.metadata)
+                for place, field in enumerate(dataset.schema)
+            ]
+            return self.getOrDefault("estimator").fit(table.select(*columns))
 
     @contextmanager
     def _resampled(self, dataset: DataFrame) -> Iterator[tuple[Any, dict[str, Any]]]:

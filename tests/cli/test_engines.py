@@ -201,3 +201,15 @@ assert "pyspark" not in sys.modules
     environment = {"PATH": "", "HOME": os.environ["HOME"]}
     printed = subprocess.check_output([sys.executable, "-c", program], text=True, env=environment)
     assert printed.count("threads") == 5
+
+
+def test_hundreds_of_text_columns_come_back_as_they_were(engines):
+    cells = np.random.default_rng(0).choice(["0.50", "1.25", "", "-3"], (60, 300))
+    wide = pd.DataFrame(cells).add_prefix("x").assign(y=["yes"] * 12 + ["no"] * 48)
+    wide.to_csv("wide.csv", index=False)
+    engines["threads"]("train", "wide.csv", "--label", "y", "--model", "m")
+    for name, cli in engines.items():
+        cli("predict", "wide.csv", "--model", "m", "--output", f"{name}.csv")
+    threads, spark = (pd.read_csv(f"{name}.csv", dtype=str, na_filter=False) for name in engines)
+    pd.testing.assert_frame_equal(spark[wide.columns], wide)
+    assert spark["probability"].map(float).equals(threads["probability"].map(float))

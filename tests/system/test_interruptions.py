@@ -119,7 +119,9 @@ def test_too_little_memory_gives_advice(rows, saved):
     job = start(
         f"predict rows.parquet --model {saved} --output out {ON_SPARK}", SPARK_DRIVER_MEMORY="512m"
     )
-    assert "SPARK_DRIVER_MEMORY" in job.communicate()[1].splitlines()[-1]
+    printed = job.communicate()[1]
+    assert "SPARK_DRIVER_MEMORY" in printed.splitlines()[-1]
+    assert "Traceback" not in printed
     assert job.returncode == 2
 
 

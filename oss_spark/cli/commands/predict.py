@@ -26,7 +26,10 @@ def run(options: Predict) -> dict[str, Any]:
     model, source = open_model(options.model, options.goal), Source.find(options)
     destination, id_ = Destination.of(options), model_id(model)
     needs = replace(
-        needs_for_scoring(model), keeps=destination.keeps, ordered_bytes=destination.ordered_bytes
+        needs_for_scoring(model),
+        keeps=destination.keeps,
+        is_read_once=True,
+        ordered_bytes=destination.ordered_bytes,
     )
     with (
         destination.publishing([*source.paths, locate(options.model)]) as write,

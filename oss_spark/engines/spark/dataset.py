@@ -28,7 +28,11 @@ _GROUP, _RESULT = "\x1fgroup", "\x1fresult"
 
 
 class SparkDataset(Dataset):
-    """Inside, columns are c0, c1 and so on, so that a name may have any characters or case."""
+    """Inside, columns are c0, c1 and so on, so that a name may have any characters or case.
+
+    Spark's cost of planning grows with the columns of every step. So to choose or rename columns
+    changes only ``_own``, which says where each of them is in ``_frame``.
+    """
 
     engine = "spark"
     parallelism = 2  # every task has a fixed cost, so a small job is quickest in few
@@ -37,13 +41,12 @@ class SparkDataset(Dataset):
         self.names = list(df.columns if names is None else names)
         self._own = {name: f"c{position}" for position, name in enumerate(self.names)}
         own = [f"c{position}" for position in range(len(self.names))]
-        self.df = df if df.columns == own else df.toDF(*own)
+        self._frame = df if df.columns == own else df.toDF(*own)
 
     @cached_property
     def types(self) -> dict[str, DataType]:
-        return {
-            name: field.dataType for name, field in zip(self.names, self.df.schema, strict=True)
-        }
+        stored = {field.name: field.dataType for field in self._frame.schema}
+        return {name: stored[own] for name, own in self._own.items()}
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -53,31 +56,30 @@ class SparkDataset(Dataset):
         return F.col(self._own[name])
 
     def named(self) -> DataFrame:
-        return self.df.toDF(*self.names)
+        return self._projected().toDF(*self.names)
 
     def with_expressions(
         self, added: Mapping[str, Column], kept: Iterable[str] | None = None
     ) -> "SparkDataset":
         """The columns ``kept``, by default all, followed or replaced by ``added``."""
-        chosen = list(dict.fromkeys([*(self.names if kept is None else kept), *added]))
-        new = {f"n{i}": added[name] for i, name in enumerate(chosen) if name in added}
-        # As text, a column costs one call to the JVM; as a Column, a dozen.
-        picks = (
-            f"{f'n{i}' if name in added else self._own[name]} as c{i}"
-            for i, name in enumerate(chosen)
-        )
-        return SparkDataset(
-            (self.df.withColumns(new) if new else self.df).selectExpr(*picks), chosen
-        )
+        new = {name: f"c{place}" for place, name in enumerate(added, len(self._frame.columns))}
+        columns = [column.alias(new[name]) for name, column in added.items()]
+        frame = self._frame.select("*", *columns) if added else self._frame
+        chosen = [*(self.names if kept is None else kept), *added]
+        own = self._own | new
+        return _view(frame, {name: own[name] for name in chosen})
 
     def select(
         self, names: Sequence[str], new_names: Sequence[str] | None = None
     ) -> "SparkDataset":
-        picks = (f"{self._own[name]} as c{i}" for i, name in enumerate(names))
-        return SparkDataset(self.df.selectExpr(*picks), new_names or names)
+        pairs = zip(new_names or names, names, strict=True)
+        return _view(self._frame, {new: self._own[old] for new, old in pairs})
 
     def where(self, name: str) -> "SparkDataset":
-        return SparkDataset(self.df.where(self[name]), self.names)
+        return _view(self._frame.where(self[name]), self._own)
+
+    def sorted_by(self, names: Iterable[str]) -> "SparkDataset":
+        return _view(self._frame.orderBy(*(self[name] for name in names)), self._own)
 
     def repeat(self, name: str) -> "SparkDataset":
         copies = F.explode(F.array_repeat(self[name], self[name].cast("int")))
@@ -92,14 +94,13 @@ class SparkDataset(Dataset):
             for name in self.names
             if name not in other.types
         }
-        return SparkDataset(
-            self.df.union(other.with_expressions(absent, self.names).df), self.names
-        )
+        others = other.with_expressions(absent, self.names)._projected()
+        return SparkDataset(self._projected().union(others), self.names)
 
     def generate(
         self, n_batches: int, make: Callable[[int], Batch], names: Sequence[str]
     ) -> "SparkDataset":
-        numbers = SparkDataset(self.df.sparkSession.range(n_batches))
+        numbers = SparkDataset(self._frame.sparkSession.range(n_batches))
         schema = numbered(self.types[name] for name in names)
         return SparkDataset(numbers.map(partial(shipping.make_batches, make), schema), names)
 
@@ -107,7 +108,7 @@ class SparkDataset(Dataset):
         self, compute: Compute, inputs: Sequence[str], outputs: pa.Schema
     ) -> "SparkDataset":
         """The other columns never leave the JVM."""
-        require_ready_executors(self.df.sparkSession)
+        require_ready_executors(self._frame.sparkSession)
         udf, bundles = as_udf(compute, inputs, self.types, outputs)
         arrays = {f"\x1fbundle {own[0]}": own for own in bundles if len(own) > 1}
         bundled = self.with_expressions({
@@ -168,7 +169,7 @@ class SparkDataset(Dataset):
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:
         # The extra column makes a plan of our own, so that we never free the user's cache.
-        ours = self.df.withColumn("cached", F.lit(uuid4().int % 2**31)).persist()
+        ours = self._projected().withColumn("cached", F.lit(uuid4().int % 2**31)).persist()
         try:
             with plain_errors():
                 yield SparkDataset(ours.drop("cached"), self.names)
@@ -176,39 +177,54 @@ class SparkDataset(Dataset):
             ours.unpersist()
 
     def vector_width(self, name: str) -> int:
-        first = self.df.select(self[name]).dropna().first()
+        first = self._frame.select(self[name]).dropna().first()
         return len(first[0]) if first else 0
 
     def total(self, zero: Any) -> Total:
         """Spark Connect has none; only the commands ask for one."""
-        return self.df.sparkSession.sparkContext.accumulator(zero, _Sum(zero))
+        return self._frame.sparkSession.sparkContext.accumulator(zero, _Sum(zero))
 
     def write(self, folder: str, form: FileFormat) -> None:
-        write_parts(self.df, self.names, folder, form)
+        write_parts(self._frame, self._own, self.types, folder, form)
 
     def map(self, function: Callable[[Batches], Iterable[Batch]], schema: Any) -> DataFrame:
         """``function`` gets each partition's batches, with the columns under their own names."""
-        require_ready_executors(self.df.sparkSession)
+        require_ready_executors(self._frame.sparkSession)
         names, bundles = self.names, bundle(self.names, self.types)
 
         def run(batches: Any) -> Any:
             return function(shipping.unbundle(bundles, names, batch.columns) for batch in batches)
 
-        return self.df.selectExpr(*map(self._as_one, bundles)).mapInArrow(run, schema)
+        picks = (f"{self._as_one(own)} as c{place}" for place, own in enumerate(bundles))
+        return self._frame.selectExpr(*picks).mapInArrow(run, schema)
+
+    def _projected(self) -> DataFrame:
+        """These columns and no others, as c0, c1 and so on."""
+        if list(self._own.values()) == self._frame.columns:
+            return self._frame
+        # As text, a column costs one call to the JVM; as a Column, a dozen.
+        picks = (f"{own} as c{place}" for place, own in enumerate(self._own.values()))
+        return self._frame.selectExpr(*picks)
 
     def _as_one(self, names: list[str]) -> str:
         listed = ", ".join(self._own[name] for name in names)
-        return f"array({listed}) as {self._own[names[0]]}" if len(names) > 1 else listed
+        return f"array({listed})" if len(names) > 1 else listed
 
     def _partitioned_by(self, name: str, n_partitions: int) -> "SparkDataset":
         """One partition for each id. Plain hashing would leave some empty and double up others."""
         if hasattr(DataFrame, "repartitionById"):  # Spark 4.1 and later
-            return SparkDataset(self.df.repartitionById(n_partitions, self[name]), self.names)
-        numbers = self.df.sparkSession.range(40 * n_partitions)
+            return _view(self._frame.repartitionById(n_partitions, self[name]), self._own)
+        numbers = self._frame.sparkSession.range(40 * n_partitions)
         landing = F.pmod(F.hash("id"), F.lit(n_partitions))
         found: dict[int, int] = dict(numbers.groupBy(landing).min("id").collect())
         stand_ins = F.array(*(F.lit(found[i]).cast("long") for i in range(n_partitions)))
-        return SparkDataset(self.df.repartition(n_partitions, stand_ins[self[name]]), self.names)
+        return _view(self._frame.repartition(n_partitions, stand_ins[self[name]]), self._own)
+
+
+def _view(frame: DataFrame, own: dict[str, str]) -> SparkDataset:
+    rows = SparkDataset(frame)
+    rows.names, rows._own = list(own), own
+    return rows
 
 
 class _Sum(AccumulatorParam[Any]):

@@ -18,7 +18,7 @@ from oss_spark.core.table.columns import unusable
 from oss_spark.engines.dataset import Compute
 from oss_spark.engines.spark.shipping import unbundle
 
-_BUNDLED = T.IntegralType, T.FloatType, T.DoubleType
+_BUNDLED = T.IntegralType, T.FloatType, T.DoubleType, T.StringType
 _FEWEST_BUNDLED, _MOST_BUNDLED = 4, 256  # a batch of one bundle must fit one Arrow buffer
 _NUMBERS = T.NumericType | T.BooleanType
 _PLAIN = _NUMBERS | T.StringType | T.DateType | T.TimestampNTZType | T.NullType | VectorUDT
@@ -37,14 +37,18 @@ def arrow_type(stored: T.DataType) -> pa.DataType:
 
 
 def bundle(names: Sequence[str], types: Mapping[str, T.DataType]) -> list[list[str]]:
-    """Spark writes numbers of one type to Arrow several times faster as one array."""
+    """Spark writes numbers of one type to Arrow several times faster as one array.
+
+    Text gains only where there are so many columns that the fixed cost of each counts.
+    """
     by_type = defaultdict(list)
     for name in names:
         stored = types[name]
         by_type[stored.typeName() if isinstance(stored, _BUNDLED) else (name,)].append(name)
     bundles = []
-    for alike in by_type.values():
-        size = _MOST_BUNDLED if len(alike) >= _FEWEST_BUNDLED else 1
+    for kind, alike in by_type.items():
+        fewest = _MOST_BUNDLED if kind == "string" else _FEWEST_BUNDLED
+        size = _MOST_BUNDLED if len(alike) >= fewest else 1
         bundles += [alike[start : start + size] for start in range(0, len(alike), size)]
     return bundles
 

@@ -117,6 +117,8 @@ def _start(command: _Command) -> "SparkSession":
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's would call a busy JVM
     command.cleanup.callback(_stop, context)
+    # If the JVM dies, this server's threads would print tracebacks, before or after our message.
+    context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign, union-attr]
     started = SparkSession(context)
     if conf.get("spark.python.daemon.module") and gateway:
         Thread(target=_start_workers, args=[started], daemon=True).start()

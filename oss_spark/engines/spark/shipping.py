@@ -39,13 +39,22 @@ def unbundle(
         if len(bundle) == 1:
             columns[bundle[0]] = array
             continue
-        flat = array.flatten()
-        values = np.frombuffer(flat.buffers()[1] or b"", flat.type.to_pandas_dtype())[flat.offset :]
-        by_column = values[: len(flat)].reshape(-1, len(bundle)).T
-        is_null = np.asarray(flat.is_null()).reshape(-1, len(bundle)).T if flat.null_count else None
-        whole = pa.array(by_column.ravel(), mask=None if is_null is None else is_null.ravel())
+        whole = _transposed(array.flatten(), len(bundle))
         columns |= {name: whole.slice(i * len(array), len(array)) for i, name in enumerate(bundle)}
     return pa.RecordBatch.from_arrays([columns[name] for name in names], list(names))
+
+
+def _transposed(flat: pa.Array, width: int) -> pa.Array:
+    """Values that lie row after row, laid column after column."""
+
+    def by_column(values: Any) -> Any:
+        return values.reshape(-1, width).T.ravel()
+
+    if not pa.types.is_primitive(flat.type):
+        return flat.take(by_column(np.arange(len(flat))))
+    values = np.frombuffer(flat.buffers()[1] or b"", flat.type.to_pandas_dtype())[flat.offset :]
+    is_null = by_column(np.asarray(flat.is_null())) if flat.null_count else None
+    return pa.array(by_column(values[: len(flat)]), mask=is_null)
 
 
 def summarise_partition(function: Callable[[Batches], object], batches: Batches) -> Batches:

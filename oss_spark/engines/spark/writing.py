@@ -19,13 +19,16 @@ _FULL_TIMES = {
 }
 
 
-def write_parts(df: DataFrame, names: list[str], folder: str, form: FileFormat) -> None:
-    vectors = [field.name for field in df.schema if isinstance(field.dataType, VectorUDT)]
+def write_parts(
+    df: DataFrame, own: dict[str, str], types: dict[str, DataType], folder: str, form: FileFormat
+) -> None:
+    """``own`` gives, for each column to write, its name in ``df``."""
+    vectors = [own[name] for name, stored in types.items() if isinstance(stored, VectorUDT)]
     if vectors and form.delimiter:
         df = df.withColumns({name: vector_to_array(df[name]) for name in vectors})
     # As SQL, a column costs one call to the JVM; as a Column, dozens.
-    columns = (_storable(field.name, field.dataType, form) for field in df.schema)
-    header = map(as_spreadsheet_text, names) if form.delimiter else names
+    columns = (_storable(own[name], stored, form) for name, stored in types.items())
+    header = map(as_spreadsheet_text, own) if form.delimiter else own
     writer = (
         df.selectExpr(*columns).toDF(*header).write.format("csv" if form.delimiter else form.name)
     )

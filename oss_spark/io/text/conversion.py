@@ -45,7 +45,7 @@ class Needs:
     categories: Mapping[str, list[str]] = field(default_factory=dict)
     vector_width: int | None = None  # of the model, for LIBSVM
     keeps: str | None = None  # the own text of "all" columns, or of those whose typing is "lossy"
-
+    is_read_once: bool = False  # then a cache would be wasted
     ordered_bytes: float = 0  # up to this size of input, Spark must keep the order of the files
     # How a model's training text was read: `Conversion.choose` follows the one, and fills the other.
     remembered: Mapping[str, Any] = field(default_factory=dict)

@@ -60,7 +60,7 @@ def read_json(
     with_file = rows.with_expressions({FILE: F.input_file_name()})
     if MALFORMED in rows.names:  # Spark refuses to read this column alone, hence the cache
         with with_file.cached() as fixed:
-            faults = fixed.select([MALFORMED, FILE]).df.where("c0 is not null")
+            faults = fixed.select([MALFORMED, FILE], ["text", "file"]).named().dropna()
             text, file = faults.head(1)[0]
         raise InputError(
             f"The record at {find_line(_path(file), text)} is not valid JSON; mend it."
@@ -102,11 +102,11 @@ def _as_strings(
         .read.options(**settings)
         .csv([for_spark(p, reading=True) for p in paths], schema)
     )
-    partitions = [name for name in df.columns if name not in {*own, "_malformed"}]
-    added = df["_malformed"].isNotNull(), F.input_file_name()
-    return SparkDataset(
-        df.select(*own, *(df[df.columns.index(name)] for name in partitions), *added),
-        [*layout.names, *partitions, MALFORMED, FILE],
+    rows = SparkDataset(df)
+    partitions = rows.names[len(own) + 1 :]
+    added = {MALFORMED: rows["_malformed"].isNotNull(), FILE: F.input_file_name()}
+    return rows.with_expressions(added).select(
+        [*own, *partitions, *added], [*layout.names, *partitions, *added]
     )
 
 
