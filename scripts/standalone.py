@@ -34,7 +34,7 @@ def cluster(folder: Path, n_workers: int = 2, is_pinned: bool = False) -> Iterat
 
     Unless it is pinned, a worker's JVM and its Python run on two cores at once.
     """
-    port, page = _free_port(), _free_port()
+    port, page = free_port(), free_port()
     url = f"spark://127.0.0.1:{port}"
     with ExitStack() as stack:
 
@@ -86,7 +86,7 @@ def kill(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
 

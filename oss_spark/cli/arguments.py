@@ -105,6 +105,11 @@ def _read_config(path: str) -> dict[str, Any]:
     """One file may serve several commands, so a key is unknown only if no command has it."""
     try:
         table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise InputError(
+            f"There is no file {path}; fix --config. In cluster mode, ship the file with "
+            "spark-submit's --files, and give only its name."
+        ) from None
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read {path} as TOML ({first_line(error)}); fix --config."

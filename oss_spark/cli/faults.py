@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from oss_spark.engines.spark.launching import OUT_OF_MEMORY
+from oss_spark.engines.spark.launching import NO_ARROW, OLDER_JAVA, OUT_OF_MEMORY
 from oss_spark.errors import InputError, NeedsSpark, first_line, raised_remotely
 
 _KNOWN = {
     r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|OutOfMemoryException": OUT_OF_MEMORY,
+    re.escape(NO_ARROW): OLDER_JAVA,
     r"MemoryError": "Python ran out of memory; use fewer columns, fewer cores or more memory.",
     r"\[(CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP).*": (
         "--where failed on a row ({}); mend the condition."
@@ -17,11 +18,14 @@ _KNOWN = {
         "A LIBSVM line is malformed, or has more features than the model ({}); mend it."
     ),
     r"(java.sql.SQL\w*Exception|\w*SQLException|\[FAILED_JDBC|ClassNotFoundException: \S*Driver).*": (
-        "The database cannot be read ({}); check the table's name, the url and the driver."
+        "The database cannot be used ({}); check the table's name, the url and the driver."
     ),
     r"No space left on device": "The disk is full; free space, or point TMPDIR (on Spark, SPARK_LOCAL_DIRS) elsewhere.",
     r"No FileSystem for scheme \S+|Class \S+FileSystem not found": (
         "Spark cannot reach that kind of path ({}); add its Hadoop connector with --packages."
+    ),
+    r"(UnknownStoreException|UnknownHostException|Call From \S+ to \S+ failed|AccessDeniedException).*": (
+        "A file system cannot be reached ({}); check the path, and its address and keys."
     ),
     r"Failed to find (the )?data source: [\w.]+|AVRO_NOT_LOADED": (
         "Spark does not know that format ({}); check --format, or add it with --packages."

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import MetaPathFinder
@@ -15,7 +16,7 @@ from typing import Any, NoReturn
 from oss_spark.cli.arguments import parse
 from oss_spark.cli.declarations import Common, Reading
 from oss_spark.cli.faults import explained
-from oss_spark.engines.spark import session
+from oss_spark.engines.spark import session, yarn
 from oss_spark.engines.spark.launching import Request
 from oss_spark.errors import InputError, NeedsSpark
 from oss_spark.io.secrets import Secrets, without_secrets
@@ -28,7 +29,9 @@ def main(arguments: Sequence[str]) -> int:
         secrets = Secrets(_words(options))  # those of the TOML file too
         result = _run(command, options)
     except InputError as error:
-        print(secrets.hide(f"Error: {error}"), file=sys.stderr)
+        message = secrets.hide(f"Error: {error}")
+        print(message, file=sys.stderr)
+        yarn.report(False, message)
         return 2
     except Exception:
         print(secrets.hide(traceback.format_exc()), end="", file=sys.stderr)
@@ -41,6 +44,7 @@ def main(arguments: Sequence[str]) -> int:
             result[key] = without_secrets(result[key])
     if options.json:
         print(json.dumps(result))
+        yarn.report(True, json.dumps(result))
     else:
         import_module("oss_spark.cli.summary").show(result)
     return 0
@@ -101,6 +105,7 @@ def _words(options: object) -> list[str]:
 
 
 def run(*leading: str) -> NoReturn:
+    warnings.filterwarnings("ignore", ".*pandas", FutureWarning)  # Spark's doubts about pandas 3
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(200_000)  # the usual 700 has the collector walk the libraries as they load
     logging.getLogger().addHandler(logging.NullHandler())  # Py4J logs every broken connection there

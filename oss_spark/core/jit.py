@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache, partial
 from inspect import getsource
 from pathlib import Path
@@ -13,7 +14,7 @@ from zlib import crc32
 import numpy as np
 from filelock import BaseFileLock, FileLock
 from numba import njit
-from numba.core import event
+from numba.core import caching, event
 from numba.core.runtime.nrt import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
@@ -40,14 +41,19 @@ def kernel(function: Function) -> Function:
 
     There is no fastmath, so results do not depend on the processor's vector width.
     """
+    # numba notices edits to a kernel's own file only, so the others become part of its name.
+    function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
     try:
-        # numba notices edits to a kernel's own file only, so the others become part of its name.
-        function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
         compiled: Any = _declare(cache=True)(function)
         compiled.compile = partial(_compile_alone, compiled.compile, _lock_file())
-        compiled._cache.load_overload = partial(_load_saved, compiled._cache)
-    except (RuntimeError, OSError):  # no folder can hold the cache
-        compiled = _declare()(function)
+        caches = [compiled._cache]
+    except (RuntimeError, OSError):  # no folder can hold a cache
+        compiled, caches = _declare()(function), []
+    shipped = Path(function.__code__.co_filename).with_name("__pycache__")
+    if shipped.is_dir() and not os.access(shipped, os.W_OK):  # as YARN unpacks an archive
+        with suppress(RuntimeError):  # the user has told numba where to look
+            caches.append(_ReadOnlyCache(function))
+    compiled._cache.load_overload = partial(_load_saved, caches)
     return cast(Function, compiled)
 
 
@@ -86,16 +92,32 @@ def _lock(file: Path, _process: int) -> BaseFileLock:
     return FileLock(file)  # a forked process cannot use its parent's
 
 
-def _load_saved(saved: Any, signature: Any, context: Any) -> Any:
+class _ReadOnlyCache(caching.FunctionCache):
+    """numba passes over kernels that lie beside their source, unless it may write there too."""
+
+    class _impl_class(caching.CompileResultCacheImpl):
+        class _Locator(caching.InTreeCacheLocator):
+            def ensure_cache_path(self) -> None:
+                pass
+
+        _locator_classes = [_Locator]  # noqa: RUF012
+
+
+def _load_saved(caches: list[Any], signature: Any, context: Any) -> Any:
     """numba would first import its whole compiler, for a third of a second. Saved code needs none."""
     rtsys.initialize(context)
-    with saved._guard_against_spurious_io_errors():
-        return saved._load_overload(signature, context)
+    for saved in caches:
+        with saved._guard_against_spurious_io_errors():
+            if found := saved._load_overload(signature, context):
+                return found
+    return None
 
 
 def _compile_alone(compile_: Callable[[Any], Any], file: Path, signature: Any) -> Any:
     """An executor's workers start together: one compiles, and the others load what it saved."""
-    with _lock(file, os.getpid()), event.install_listener("numba:compile", _Announcer()):
+    with ExitStack() as stack, event.install_listener("numba:compile", _Announcer()):
+        with suppress(PermissionError):  # the lock saves time only, and may be another user's
+            stack.enter_context(_lock(file, os.getpid()))
         return compile_(signature)
 
 

@@ -17,7 +17,8 @@ from oss_spark.core.scoring.model_file import (
     dump,
     restore,
 )
-from oss_spark.io.publishing import set_aside
+from oss_spark.io.paths import write_bytes
+from oss_spark.io.swapping import require_complete, set_aside
 
 
 def write_folder(model: Model, folder: Path) -> None:
@@ -27,8 +28,7 @@ def write_folder(model: Model, folder: Path) -> None:
         pq.write_table(table, file)
     (folder / METADATA).mkdir()
     line = json.dumps({"class": SPARK_CLASS, OUR_KEY: ours}, separators=(",", ":"))
-    with (folder / METADATA / "part-00000.txt").open("wb") as file:
-        file.write(f"{line}\n".encode())
+    write_bytes(folder / METADATA / "part-00000.txt", f"{line}\n".encode())
 
 
 def read_folder(folder: Path) -> Model:
@@ -37,6 +37,7 @@ def read_folder(folder: Path) -> Model:
 
     if not folder.exists() and set_aside(folder).exists():  # a replacement is under way, or died
         folder = set_aside(folder)
+    require_complete(folder)
     if not (folder / METADATA).is_dir() and not (folder / TREES).is_dir():
         raise absent(folder)
     try:

@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from oss_spark.errors import InputError
 from oss_spark.options import option
+
+
+def key_values(entries: list[str] | None, flag: str) -> dict[str, str]:
+    pairs = [entry.partition("=") for entry in entries or []]
+    if not all(equals for _, equals, _ in pairs):
+        raise InputError(f"Each {flag} must look like KEY=VALUE.")
+    return {key: value for key, _, value in pairs}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -40,9 +48,12 @@ class Replacing:
 @dataclass(kw_only=True, eq=False, repr=False)
 class WriteOptions(Replacing):
     output: str = option("", "Where to write the table.", required=True, metavar="PATH")
-    output_format: Literal["parquet", "orc", "csv", "tsv", "json", "table"] | None = option(
-        None, "Default: from the path's ending, or else parquet."
+    output_format: (
+        Literal["parquet", "orc", "csv", "tsv", "json", "table", "delta", "jdbc"] | None
+    ) = option(None, "Default: from the path's ending, or else parquet.")
+    write_option: list[str] | None = option(
+        None, "For Spark's JDBC writer, such as url and user.", metavar="KEY=VALUE"
     )
     partition_by: list[str] | None = option(
-        None, "Write a folder for each value, and leave the other partitions alone.", metavar="COL"
+        None, "Write a partition for each value, and leave the others alone.", metavar="COL"
     )

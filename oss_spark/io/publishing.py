@@ -1,25 +1,29 @@
 """Outputs appear whole or not at all, and replace nothing but one earlier output of ours.
 
-An output is made under a hidden name beside its place, and renamed into it. The old one steps
-aside just before, and is put back if the new one never arrives.
+An output is made under a hidden name beside its place, and then swapped in.
 """
 
 import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
 from oss_spark.engines.spark import session
 from oss_spark.errors import InputError
-from oss_spark.io.paths import contains, is_local, remove
+from oss_spark.io.paths import checksum, contains, is_local, is_top, remove, write_bytes
+from oss_spark.io.swapping import (
+    RECEIPT,
+    avoid_names,
+    contents,
+    entries,
+    is_refilled,
+    recover,
+    swap,
+)
 
-_RECEIPT = "_oss_spark"  # in a folder, or hidden beside a file: fingerprints of what we wrote
-_MARKER = re.compile(
-    r"_SUCCESS|_oss_spark|\..+\.crc|_(started|committed)_\d+|\.DS_Store"
-)  # writers' own
 _ABANDONED_AFTER = 7 * 24 * 3600  # seconds; younger work may belong to a job that still runs
 
 
@@ -31,7 +35,7 @@ def require_apart(target: Path, inputs: Iterable[Path], role: str = "the input")
 
 def require_writable(target: Path, overwrite: bool, is_model: bool = False) -> None:
     recover(target)
-    if not target.exists() or (target.is_dir() and not list(target.iterdir())):
+    if not target.exists() or (target.is_dir() and not entries(target)):
         return
     if not overwrite:
         raise InputError(f"{target} already exists; choose another path, or pass --overwrite.")
@@ -48,13 +52,17 @@ def require_writable(target: Path, overwrite: bool, is_model: bool = False) -> N
 
 @contextmanager
 def staging(target: Path) -> Iterator[Path]:
-    """A hidden path beside ``target``, cleared away after the block."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{target.name}.staged-"
-    for other in target.parent.iterdir():
-        if other.name.startswith(prefix) and other.stat().st_mtime < time.time() - _ABANDONED_AFTER:
+    """A hidden path on the file system of ``target``, cleared away after the block.
+
+    Its name holds the time, since an object store keeps none for a folder.
+    """
+    home, prefix = target if is_top(target) else target.parent, f".{target.name}.staged-"
+    home.mkdir(parents=True, exist_ok=True)
+    for other in home.iterdir():
+        made = re.fullmatch(rf"{re.escape(prefix)}(\d+)-\w+", other.name)
+        if made and int(made[1]) < time.time() - _ABANDONED_AFTER:
             remove(other)
-    folder = target.parent / (prefix + uuid4().hex[:12])
+    folder = home / f"{prefix}{time.time():.0f}-{uuid4().hex[:12]}"
     try:
         folder.mkdir()  # so that a place we cannot write to is found before any work
         yield folder / "output"
@@ -80,66 +88,39 @@ def publishing(
 
 def put_in_place(staged: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    if not staged.is_dir():  # until the swap is done, the old file must still count as ours
+    # Until the swap is done, the old output must still count as ours.
+    if not staged.is_dir():
         _sign(_receipt(target), [_fingerprint(staged), *_receipts(target)[:3]])
         remove(target.parent / f".{target.name}.crc")  # Hadoop's checksum of the old file
+    elif is_refilled(staged, target):
+        avoid_names(staged, target)
+        _sign(_receipt(staged), [_fingerprint(staged), *_receipts(target)[:3]])
     elif not _is_model(staged):
         _sign(_receipt(staged), [_fingerprint(staged)])
-    previous = set_aside(target)
-    remove(previous)
-    try:
-        if target.exists():
-            target.rename(previous)
-        staged.rename(target)
-    finally:
-        recover(target)
-    remove(previous)
-
-
-def set_aside(target: Path) -> Path:
-    return target.parent / f".{target.name}.previous"
-
-
-def recover(target: Path) -> None:
-    """A replacement takes two renames. If it was killed between them, put the old output back."""
-    if not target.exists() and set_aside(target).exists():
-        set_aside(target).rename(target)
+    swap(staged, target)
 
 
 def _is_model(path: Path) -> bool:
     """Even a damaged one, and whichever interface saved it."""
-    if not path.is_dir():
+    if not path.is_dir() or {child.name for child in entries(path)} != {"metadata", "trees"}:
         return False
-    names = [name.split("/") for name, _ in _contents(path)]
-    folders = {child.name for child in path.iterdir() if not _MARKER.fullmatch(child.name)}
-    return folders == {"metadata", "trees"} and all(
-        len(name) == 2 and name[1].startswith("part-") for name in names
-    )
-
-
-def _contents(folder: Path, prefix: str = "") -> Iterator[tuple[str, Path]]:
-    """Every file but a writer's markers, hidden or not, with its name inside ``folder``."""
-    for child in sorted(folder.iterdir(), key=str):
-        if child.is_dir():
-            yield from _contents(child, f"{prefix}{child.name}/")
-        elif not _MARKER.fullmatch(child.name):
-            yield prefix + child.name, child
+    names = [name.split("/") for name, _ in contents(path)]
+    return all(len(name) == 2 and name[1].startswith("part-") for name in names)
 
 
 def _fingerprint(path: Path) -> str:
     """Of every byte. Of a remote folder, which is too slow to read back, of names and sizes."""
     if not path.is_dir():
-        with path.open("rb") as file:
-            return file_digest(file, "sha256").hexdigest()
+        return checksum(path)
     about = [
-        (name, _fingerprint(file) if is_local(path) else file.stat().st_size)
-        for name, file in _contents(path)
+        (name, checksum(file) if is_local(path) else file.stat().st_size)
+        for name, file in contents(path)
     ]
     return sha256(repr(about).encode()).hexdigest()
 
 
 def _receipt(path: Path) -> Path:
-    return path / _RECEIPT if path.is_dir() else path.parent / f".{path.name}.{_RECEIPT[1:]}"
+    return path / RECEIPT if path.is_dir() else path.parent / f".{path.name}.{RECEIPT[1:]}"
 
 
 def _receipts(path: Path) -> list[str]:
@@ -147,5 +128,4 @@ def _receipts(path: Path) -> list[str]:
 
 
 def _sign(receipt: Path, fingerprints: list[str]) -> None:
-    with receipt.open("wb") as file:
-        file.write("\n".join(fingerprints).encode())
+    write_bytes(receipt, "\n".join(fingerprints).encode())

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oss_spark.engines.dataset import Dataset
@@ -12,7 +12,7 @@ from oss_spark.engines.spark import session
 from oss_spark.errors import InputError, NeedsSpark
 from oss_spark.io.listing import Listing
 from oss_spark.io.local_files import read_orc, read_parquet
-from oss_spark.io.options import ReadOptions
+from oss_spark.io.options import ReadOptions, key_values
 from oss_spark.io.paths import expand, is_local
 from oss_spark.io.secrets import without_secrets
 from oss_spark.io.text.conversion import Needs
@@ -68,10 +68,7 @@ class Source:
 
     @property
     def read_options(self) -> dict[str, str]:
-        pairs = [entry.partition("=") for entry in self.options.read_option or []]
-        if not all(equals for _, equals, _ in pairs):
-            raise InputError("Each --read-option must look like KEY=VALUE.")
-        return {key: value for key, _, value in pairs}
+        return key_values(self.options.read_option, "--read-option")
 
     def layout(self, needs: Needs) -> Layout:
         """Of delimited text."""
@@ -80,16 +77,26 @@ class Source:
     @contextmanager
     def read(self, needs: Needs) -> Iterator[Dataset]:
         """The rows that meet --where, the same on every read."""
+        source = self._pruned()
         if session.is_wanted():
             from oss_spark.io.on_spark import read_on_spark
 
-            with read_on_spark(self, needs) as rows:
+            with read_on_spark(source, needs) as rows:
                 yield rows
         else:
-            yield self._read_on_threads(needs)
+            yield source._read_on_threads(needs)
 
     def announce(self) -> None:
         log.info("Reading %s", without_secrets(self.name))
+
+    def _pruned(self) -> "Source":
+        """Without the partitions that --where rules out, whose files are then never opened."""
+        if not (self.options.where and self.listing and self.listing.partitions) or self.paths[1:]:
+            return self
+        from oss_spark.io import where
+
+        may_match = where.may_match(self.listing.partitions, self.options.where)
+        return replace(self, listing=self.listing.only(may_match))
 
     def _read_on_threads(self, needs: Needs) -> Dataset:
         if self.format not in _LOCAL_FORMATS:

@@ -17,7 +17,8 @@ from oss_spark.core.scoring.model_file import model_id
 from oss_spark.errors import InputError
 from oss_spark.io.models import read_folder, write_folder
 from oss_spark.io.paths import is_hidden, locate
-from oss_spark.io.publishing import staging
+from oss_spark.io.publishing import put_in_place, staging
+from oss_spark.io.swapping import recover
 
 _STAMP = "%Y%m%dT%H%M%S"
 
@@ -30,6 +31,13 @@ def open_model(text: str, goal: str | None = None) -> Model:
     if model is None:
         raise InputError(f"The registry {path} has no current model; promote one first.")
     return model.with_goal(goal) if goal else model
+
+
+def _is_whole(version: Path) -> bool:
+    try:
+        return model_id(read_folder(version)) == version.name
+    except InputError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -53,13 +61,15 @@ class Registry:
         id_ = model_id(model)
         version = self.root / "versions" / id_
         (self.root / "current").mkdir(parents=True, exist_ok=True)
-        if not version.exists():
+        recover(version)
+        if not _is_whole(version):
             with staging(version) as staged:
                 write_folder(model, staged)
                 try:
-                    staged.rename(version)
+                    if not _is_whole(version):
+                        put_in_place(staged, version)
                 except OSError:
-                    if not version.exists():  # or else an overlapping run kept the same model
+                    if not _is_whole(version):  # or else an overlapping run kept the same model
                         raise
         return id_
 

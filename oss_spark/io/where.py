@@ -6,10 +6,12 @@ such tests joined by AND, OR and NOT. Anything else raises `NeedsSpark`.
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlglot
@@ -43,6 +45,18 @@ def filtered(rows: Dataset, condition: str) -> Dataset:
         lambda batch: [test(batch)], names or rows.names[:1], pa.schema({_KEPT: pa.bool_()})
     )
     return marked.where(_KEPT).select(rows.names)
+
+
+def may_match(partitions: dict[str, pa.Array], condition: str) -> Any:
+    """For each file, whether it passes those parts of the condition that its partition decides."""
+    values = pa.record_batch(partitions)
+    passes = np.ones(len(values), bool)
+    with suppress(NeedsSpark):
+        tree = parse(condition).unnest()
+        for part in tree.flatten() if isinstance(tree, exp.And) else [tree]:
+            with suppress(NeedsSpark, InputError):  # it asks more than the partition can tell
+                passes &= np.asarray(_translate(part, values.schema)(values).fill_null(False))
+    return passes
 
 
 def parse(condition: str) -> Any:

@@ -1,7 +1,6 @@
 """Write a table to files or to the catalog, whole or not at all."""
 
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ from oss_spark.engines.dataset import Dataset
 from oss_spark.engines.file_format import PACKERS, FileFormat, header_line
 from oss_spark.engines.spark import session
 from oss_spark.errors import InputError, NeedsSpark, require_columns
-from oss_spark.io.options import WriteOptions
-from oss_spark.io.paths import data_files, for_spark, is_hidden, locate
+from oss_spark.io.options import WriteOptions, key_values
+from oss_spark.io.paths import data_files, for_spark, is_hidden, join_files, leaf_folders, locate
 from oss_spark.io.publishing import (
     publishing,
     put_in_place,
@@ -21,9 +20,11 @@ from oss_spark.io.publishing import (
     require_writable,
     staging,
 )
+from oss_spark.io.swapping import entries
 
 Write = Callable[[Dataset], None]
 
+_TABLES = ("table", "delta", "jdbc")
 _ORDERED_FOLDER_BYTES = 2**30
 _ENDING = re.compile(r"\.(csv|tsv|json|jsonl|ndjson|orc)(?:\.(gz|bz2))?$", re.I)
 
@@ -51,19 +52,36 @@ class Destination:
     @property
     def ordered_bytes(self) -> float:
         """The size of input up to which the order of its files is worth a shuffle on Spark."""
-        if self.format == "table" or self.options.partition_by:
+        if self.format in _TABLES or self.options.partition_by:
             return 0
         return float("inf") if self.is_one_file else _ORDERED_FOLDER_BYTES
 
     def publishing(self, inputs: list[Path]) -> AbstractContextManager[Write]:
         """Checks the place at once. What is written shows only if the block then succeeds."""
-        if self.format == "table":
-            if not session.is_wanted():
-                raise NeedsSpark("a catalog table")
-            from oss_spark.io.catalog import publishing_table
-
-            return publishing_table(self.options)
+        if self.options.write_option and self.format != "jdbc":
+            raise InputError("--write-option is for a database; add --output-format jdbc.")
+        if self.format in _TABLES:
+            return self._table(inputs)
         return self._partitions(inputs) if self.options.partition_by else self._whole(inputs)
+
+    def _table(self, inputs: list[Path]) -> AbstractContextManager[Write]:
+        if not session.is_wanted():
+            raise NeedsSpark(f"the output format {self.format}")
+        from oss_spark.io.tables.catalog import CatalogTable, name_parts
+        from oss_spark.io.tables.database import DatabaseTable
+        from oss_spark.io.tables.publishing import publishing_table
+
+        options, name = self.options, self.options.output
+        given = getattr(options, "format", None), name_parts(getattr(options, "input", "").lower())
+        if given == (self.format, name_parts(name.lower())):
+            raise InputError(f"The table {name} is the input; choose another name.")
+        if self.format == "jdbc":
+            settings = key_values(options.write_option, "--write-option")
+            return publishing_table(DatabaseTable(name, settings), options)
+        if self.format == "delta":
+            require_apart(locate(name), inputs)
+            return publishing_table(CatalogTable.of_delta_folder(locate(name)), options)
+        return publishing_table(CatalogTable(name_parts(name)), options)
 
     @contextmanager
     def _whole(self, inputs: list[Path]) -> Iterator[Write]:
@@ -74,23 +92,16 @@ class Destination:
     def _partitions(self, inputs: list[Path]) -> Iterator[Write]:
         root, columns = locate(self.options.output), self.options.partition_by or []
         require_apart(root, inputs)
-        entries = (
-            [entry for entry in root.iterdir() if not is_hidden(entry)] if root.is_dir() else []
-        )
+        held = [entry for entry in entries(root) if not is_hidden(entry)] if root.is_dir() else []
         if (root.exists() and not root.is_dir()) or any(
-            not e.name.startswith(f"{columns[0]}=") for e in entries
+            not e.name.startswith(f"{columns[0]}=") for e in held
         ):
             raise InputError(f"{root} is not partitioned by {columns[0]!r}; choose another path.")
         with staging(root) as staged:
             yield partial(self._write_folder, staged)
-            moves = [(staged, root)]
-            for _ in columns:
-                moves = [
-                    (new, old / new.name)
-                    for part, old in moves
-                    for new in part.iterdir()
-                    if new.is_dir()
-                ]
+            moves = [
+                (new, root / "/".join(names)) for new, names in leaf_folders(staged, len(columns))
+            ]
             for _, target in moves:
                 require_writable(target, self.options.overwrite)
             for new, target in moves:
@@ -111,8 +122,5 @@ class Destination:
         """Tasks write parts side by side, and those are joined end to end."""
         parts = path.parent / "parts"
         self._write_folder(parts, rows)
-        with path.open("wb") as joined:
-            joined.write(PACKERS[self.packing](header_line(rows.names, self._form)))
-            for part in data_files(parts):
-                with part.open("rb") as file:
-                    shutil.copyfileobj(file, joined, 2**22)
+        header = PACKERS[self.packing](header_line(rows.names, self._form))
+        join_files(path, header, data_files(parts))

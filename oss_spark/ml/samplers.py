@@ -9,7 +9,7 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, MLWritable
 from pyspark.sql import DataFrame
 
-from oss_spark.engines.spark.dataset import SparkDataset
+from oss_spark.engines.spark.dataset import SparkDataset, try_to_persist
 from oss_spark.errors import InputError, python_messages, warn
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import WrapperReader, WrapperWriter
@@ -33,8 +33,9 @@ class _Sampler(OptionParams, Estimator[Any], DefaultParamsReadable[Any], MLWrita
     def resample(self, dataset: DataFrame) -> DataFrame:
         """The new table, cached so that it is computed once: unpersist it when you are done."""
         with self._resampled(dataset) as (result, self.summary):
-            table = result.named().persist()
-            table.count()
+            table = result.named()
+            if try_to_persist(table):
+                table.count()
             return table
 
     def _fit(self, dataset: DataFrame) -> Any:

@@ -213,3 +213,23 @@ def test_hundreds_of_text_columns_come_back_as_they_were(engines):
     threads, spark = (pd.read_csv(f"{name}.csv", dtype=str, na_filter=False) for name in engines)
     pd.testing.assert_frame_equal(spark[wide.columns], wide)
     assert spark["probability"].map(float).equals(threads["probability"].map(float))
+
+
+def test_boolean_weights_and_decimal_labels(cli, table):
+    def trained(name, rows):
+        rows.to_parquet(f"{name}.parquet")
+        arguments = "--label", "fraud", "--weight-col", "w", "--model", name, "--n-rounds", 5
+        return cli("train", f"{name}.parquet", *arguments)["held_out"]
+
+    rows = table[["risk", "fraud"]].assign(w=np.arange(len(table)) % 5 > 0)
+    expected = trained("plain", rows.astype({"w": float}))
+    assert trained("typed", rows.assign(fraud=rows["fraud"].map(Decimal))) == expected
+    unlabelled = pd.DataFrame({"risk": [0.0], "fraud": [np.nan], "w": [np.nan]})
+    assert trained("gap", pd.concat([rows.astype({"w": float}), unlabelled])) == expected
+
+
+def test_spark_says_that_it_will_cut_nanoseconds(engines, table, saved, caplog):
+    table[:5].assign(seen=pd.Timestamp(1)).to_parquet("in.parquet")
+    engines["spark"]("predict", "in.parquet", "--model", saved, "--output", "out")
+    told = [record.getMessage() for record in caplog.records if record.name.startswith("oss_spark")]
+    assert "'seen' to the microsecond" in told[told.index("Scoring") - 1]

@@ -1,5 +1,6 @@
 """No file is skipped, no value is changed, and text is scored as it was read in training."""
 
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,8 @@ def test_partition_values_come_back_as_they_were(cli, table, saved, ending):
         (["a.parquet", "_late/b.parquet"], "b.parquet looks like part of the input"),
         (["a.parquet", "b.parquet._COPYING_"], "unfinished"),
         (["a.parquet", "_delta_log/0.json"], "is a delta table"),
+        (["data/a.parquet", "metadata/v1.metadata.json"], "is an iceberg table"),
+        (["base_0000001/a.parquet", "delete_delta_0000002_0000002/b.parquet"], "transactional"),
     ],
 )
 def test_a_file_that_would_be_skipped_is_named(engines, table, saved, names, message):
@@ -146,3 +149,27 @@ def test_overwrite_spares_a_model(engines, table, saved, fitted):
     assert "other than" in cli.refusal(
         "train", "in.parquet", "--label", "fraud", "--model", "m", "--overwrite"
     )
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
+def test_partitions_that_where_rules_out_are_never_opened(cli, table, saved, ending):
+    for shop in ("007", "a b"):
+        for day in (1, 2, 3):
+            file = Path(f"in/day=2024-01-0{day}/shop={shop}/0.{ending}")
+            file.parent.mkdir(parents=True)
+            getattr(table[:10], f"to_{ending}")(file, index=False)
+            if day == 1:
+                file.write_bytes(b"PAR1, but damaged\0")
+    where = "(day > '2024-01-01' and shop = '007') and (age > 40 or day = '2024-01-03')"
+    arguments = "predict", "in", "--format", ending, "--model", saved, "--output", "out.csv"
+    cli(*arguments, "--where", where)
+    scored = pd.read_csv("out.csv", dtype=str)
+    n_older = (table["age"][:10] > 40).sum()
+    assert scored["day"].tolist() == ["2024-01-02"] * n_older + ["2024-01-03"] * 10
+    assert set(scored["shop"]) == {"007"}
+
+
+def test_the_year_one_passes_through(cli, table, saved):
+    table[:3].assign(born=date(1, 1, 1)).to_parquet("in.parquet")
+    cli("predict", "in.parquet", "--model", saved, "--output", "out")
+    assert pd.read_parquet("out")["born"].tolist() == [date(1, 1, 1)] * 3

@@ -42,6 +42,16 @@ def test_promotion_backfill_and_rollback(cli, table, saved):
     assert ("rolled back" in promote(saved, 3), current()) == (True, fair)
 
 
+def test_a_model_is_promoted_after_the_feed_drops_a_column(engines, table, saved):
+    cli, narrower = engines["threads"], table.drop(columns="channel")
+    AdaBoostBalanceClassifier().fit(narrower, table["fraud"]).save("next")
+    for rows, model, day in [(table, saved, "2024-05-01"), (narrower, "next", "2024-05-02")]:
+        rows.to_parquet("rows.parquet")
+        result = cli("promote", "rows.parquet", "--model", model, "--registry", "r", "--as-of", day)
+        assert result["verdict"] == "promoted"
+    assert "no column 'channel'" in result["notes"][0]
+
+
 def test_a_withdrawn_model_is_never_current_again(tmp_path):
     registry = Registry(tmp_path)
     (tmp_path / "current").mkdir()

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from chispa import assert_df_equality
+from pyspark.errors import AnalysisException
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import OneVsRest, OneVsRestModel
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator
@@ -18,7 +19,12 @@ from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
 
 import oss_spark
 from oss_spark import InputError, sklearn
-from oss_spark.ml import AdaBoostBalanceClassifier, AdaBoostBalanceModel, RareEventEvaluator
+from oss_spark.ml import (
+    AdaBoostBalanceClassifier,
+    AdaBoostBalanceModel,
+    RandomUnderSampler,
+    RareEventEvaluator,
+)
 from samples import blobs, payments
 
 
@@ -286,3 +292,34 @@ def test_evaluation_reasons_and_drift_equal_scikit_learns(as_frame, fitted, save
     assert model.drift(df) == fitted.drift(new)
     reasons = [row.asDict(recursive=True)["reasons"] for row in model.explain(df, 2).collect()]
     assert reasons == fitted.explain(new, 2)
+
+
+def test_vectors_that_start_with_nulls_give_the_same_model_in_any_order(spark):
+    X, y = blobs(400, 3)
+    rows = [(Vectors.dense(x) if i >= 150 else None, int(y[i])) for i, x in enumerate(X)]
+    frames = (spark.createDataFrame(own, ["features", "label"]) for own in (rows, rows[::-1]))
+    first, second = (AdaBoostBalanceClassifier(n_rounds=5).fit(df).trained for df in frames)
+    assert (first.probability(X) == second.probability(X)).all()
+
+
+def test_a_vector_that_was_read_from_parquet_is_scored(spark, vectors, tmp_path):
+    df, X, _ = vectors
+    df.coalesce(1).write.parquet(str(tmp_path / "stored"))
+    stored = spark.read.parquet(str(tmp_path / "stored"))
+    model = AdaBoostBalanceClassifier(n_rounds=5).fit(stored)
+    assert (chances(model.transform(stored)) == model.trained.probability(X)).all()
+
+
+def test_a_platform_may_forbid_persist(as_frame, table, fitted, saved, monkeypatch):
+    """No Spark that can be installed does, so the refusal is put in by hand."""
+
+    def refuse(_):
+        raise AnalysisException("[NOT_SUPPORTED_WITH_SERVERLESS] PERSIST TABLE is not supported")
+
+    df = as_frame(table)
+    monkeypatch.setattr(type(df), "persist", refuse)
+    figures = AdaBoostBalanceModel.load(str(saved)).evaluate(df)
+    assert figures["average_precision"] == pytest.approx(
+        average_precision_score(table["fraud"], fitted.predict_proba(table)[:, 1])
+    )
+    assert RandomUnderSampler(labelCol="fraud").resample(df).count() == 2 * table["fraud"].sum()

@@ -1,56 +1,73 @@
 import json
 import os
+import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from oss_spark.io.registry import Registry
-from standalone import BIN, JOBS, cluster
+from standalone import JOBS
 
 pytestmark = pytest.mark.system
+AIRFLOW = Path(os.environ.get("AIRFLOW_VENV", ""), "bin")
+WITH_NO_LOGICAL_DATE = """
+import sys, pendulum
+from airflow.utils.cli import get_bagged_dag
+run = get_bagged_dag(None, "oss_spark").test(logical_date=None, run_after=pendulum.parse(sys.argv[1]))
+sys.exit(run.logical_date is not None or run.state != "success")
+"""
 
 
-def test_the_dag_promotes_a_good_model_only_and_fails_with_its_job(rows, tmp_path):
+def test_the_dag_promotes_a_good_model_only_and_fails_with_its_job(rows, gateway, tmp_path):
+    gateway.put("/daily/rows.parquet", rows)
+    dag = shutil.copytree(JOBS, tmp_path / "dags") / "airflow_dag.py"
     settings = {
         "config": str(tmp_path / "job.toml"),
         "date_col": "at",
-        "root": str(tmp_path),
-        "python": sys.executable,
+        "root": "hdfs:///fraud",
+        "python": str(gateway.clone / "env" / "bin" / "python"),
     }
 
-    def airflow(*arguments, master="local[2]"):
+    def airflow(program, *arguments, master="local[2]"):
         variables = {
-            "PATH": f"{BIN}:{os.environ['PATH']}",
             "AIRFLOW_HOME": str(tmp_path / "airflow"),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-            "AIRFLOW__CORE__DAGS_FOLDER": str(JOBS),
+            "AIRFLOW__CORE__DAGS_FOLDER": str(dag.parent),
+            "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "1",
             "AIRFLOW_VAR_OSS_SPARK": json.dumps(settings),
             "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": master}),
-            "SPARK_DRIVER_MEMORY": "1g",
         }
-        program = Path(os.environ["AIRFLOW_VENV"], "bin", "airflow")
         return subprocess.run(
-            [program, *arguments], env=os.environ | variables, capture_output=True, text=True
+            [AIRFLOW / program, *arguments],
+            env=gateway.variables | variables,
+            capture_output=True,
+            text=True,
         )
 
-    def run(day, options, **where):
-        Path("job.toml").write_text(f"input = '{tmp_path}/rows.parquet'\nfloor = 0.2\n{options}")
-        return airflow("dags", "test", "oss_spark", day, **where)
+    def configure(options):
+        common = "input = 'hdfs:///daily'\nfloor = 0.2\nwhere = 'age > 20 or abroad'\n"
+        Path("job.toml").write_text(common + options)
 
-    assert airflow("db", "migrate").returncode == 0
-    with cluster(tmp_path, 1) as running:
-        good = run("2024-04-28", "label = 'fraud'", master=running.url)
-    assert good.returncode == 0, good.stdout[-5000:]
-    promoted = Registry(tmp_path / "models").current_id()
+    assert airflow("airflow", "db", "migrate").returncode == 0
+    plain = dag.read_text()
+    dag.write_text(plain.replace('ARCHIVE = ""', 'ARCHIVE = "hdfs:///environment.tar.gz"'))
+    configure("label = 'fraud'")
+    good = airflow("python", "-c", WITH_NO_LOGICAL_DATE, "2024-04-28T06:00", master="yarn")
+    assert good.returncode == 0, good.stdout[-5000:] + good.stderr[-2000:]
+    assert gateway.latest_application()["name"] == "oss_spark-predict"
+    (promoted,) = gateway.names("/fraud/models/current")
 
-    bad = run("2024-04-29", "label = 'fraud'\nfeatures = ['age']")
+    dag.write_text(plain)
+    configure("label = 'fraud'\nfeatures = ['age']")
+    bad = airflow("airflow", "dags", "test", "oss_spark", "2024-04-29")
     assert (bad.returncode, "rejected" in bad.stdout) == (0, True)
-    scores = pd.read_parquet("scores")
-    assert set(scores["model_id"]) == {promoted}
-    assert len(scores) == rows["at"].between("2024-04-27", "2024-04-29").sum()
+    scores = pd.concat(gateway.table(f"/fraud/scores/run=2024-04-{day}") for day in (28, 29))
+    assert set(scores["model_id"]) == {promoted.split("_")[-1]}
+    recent = rows[rows["at"].between("2024-04-27", "2024-04-29")]
+    assert len(scores) == len(recent.query("age > 20 or abroad")) < len(recent)
 
-    broken = run("2024-04-30", "label = 'absent'")
-    assert (broken.returncode, "no column 'absent'" in broken.stdout) == (1, True)
+    configure("label = 'absent'")
+    broken = airflow("airflow", "dags", "test", "oss_spark", "2024-04-30")
+    assert broken.returncode == 1
+    assert broken.stdout.count("Error: The input has no column 'absent'") == 3  # two retries

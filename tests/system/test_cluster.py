@@ -17,8 +17,8 @@ SUBMIT = [BIN / "spark-submit", "--properties-file", JOBS.parent / "conf" / "spa
 TRAIN = [JOBS / "train.py", "rows.parquet", "--label", "fraud", "--model", "m"]
 
 
-def test_an_archive_is_all_that_executors_need_and_one_may_be_lost(rows, tmp_path):
-    subprocess.run([JOBS.parent / "scripts" / "package.sh", tmp_path], check=True)
+def test_an_archive_is_all_that_executors_need_and_one_may_be_lost(rows, tmp_path, packaged):
+    (tmp_path / "environment.tar.gz").symlink_to(packaged / "dist" / "environment.tar.gz")
     with tarfile.open("environment.tar.gz") as archive:
         assert not [name for name in archive.getnames() if "site-packages/pyspark" in name]
     slow = {"n_partitions": 8, "n_rounds": 4000}

@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,6 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import oss_spark
+from gateway import download_settings
 from standalone import BIN
 
 pytestmark = pytest.mark.system
@@ -17,26 +18,22 @@ def run(*command, **options):
     return subprocess.run(command, check=True, **options)
 
 
-def assert_works(venv, rows, **variables):
+def assert_works(venv, rows):
     for arguments in [
         "train rows.parquet --label fraud --report r.html --master local[*]",
         "predict rows.parquet --output s.csv",
     ]:
-        environment = {
-            key: value for key, value in os.environ.items() if "PYSPARK" not in key
-        } | variables
-        printed = run(
+        environment = {key: value for key, value in os.environ.items() if "PYSPARK" not in key}
+        run(
             venv / "bin" / "oss-spark",
             *arguments.split(),
             "--model",
             "m",
             env=environment,
-            stderr=subprocess.PIPE,
         )
     assert len(pd.read_csv("s.csv")) == len(rows)
     assert "Plotly" in Path("r.html").read_text()
     assert list(venv.glob("lib/*/site-packages/oss_spark/py.typed"))
-    return printed.stderr
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -53,19 +50,44 @@ def test_it_works_outside_the_checkout(rows, tmp_path, source):
     assert (export.returncode, b"pip install" in export.stderr) == (2, True)
 
 
-def test_the_images_steps(rows, tmp_path):
+def test_the_image_is_built_and_trains_as_its_own_user(rows, fitted, tmp_path):
+    """No image can be pulled without an engine's registry, so debootstrap makes the base."""
     run(BIN / "hadolint", ROOT / "docker" / "Dockerfile")
     run("docker-compose", "-f", ROOT / "docker" / "compose.yaml", "config", "-q")
-    context = tmp_path / "source"
-    context.mkdir()
-    for line in re.findall(r"^COPY (.+)", (ROOT / "docker" / "Dockerfile").read_text(), re.M):
-        *sources, target = line.split()
-        for source in sources:
-            (shutil.copytree if (ROOT / source).is_dir() else shutil.copy)(
-                ROOT / source, context / target
-            )
-    run("bash", "install.sh", tmp_path, cwd=context)
-    shutil.rmtree(context)
-    assert b"Compiling" not in assert_works(
-        tmp_path / "venv", rows, NUMBA_CACHE_DIR=str(tmp_path / "kernels")
-    )
+
+    def buildah(*arguments):
+        store = "--root", tmp_path / "store", "--runroot", tmp_path / "run"
+        done = subprocess.run(
+            ["buildah", *store, "--storage-driver", "vfs", *arguments],
+            env=os.environ | {"BUILDAH_ISOLATION": "chroot"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout[-3000:]
+        return done.stdout.strip()
+
+    base = buildah("from", "scratch")
+    system = Path(buildah("mount", base))
+    run("debootstrap", "--variant=minbase", "bookworm", system, stdout=subprocess.DEVNULL)
+    trusted = Path("usr/local/share/ca-certificates")  # a package mirror may need them
+    shutil.copytree("/" / trusted, system / trusted, dirs_exist_ok=True)
+    buildah("config", *(f"--env={key}={value}" for key, value in download_settings().items()), base)
+    buildah("commit", "--quiet", "--rm", base, "base")
+    dockerfile = ROOT / "docker" / "Dockerfile"
+    buildah("bud", "--pull-never", "--from", "localhost/base", "-t", "ours", "-f", dockerfile, ROOT)
+
+    container = buildah("from", "--pull-never", "ours")
+    Path("model").mkdir()
+    os.chown("model", 185, 185)
+    volumes = "-v", f"{tmp_path}/rows.parquet:/data/rows.parquet", "-v", f"{tmp_path}/model:/model"
+    train = "oss-spark train rows.parquet --label fraud --model /model --overwrite"
+    script = f"id -un; {train} --n-rounds 2; {train} --master 'local[2]'"
+    printed = buildah("run", *volumes, container, "sh", "-ec", script)
+    assert (printed.split()[0], "Compiling" in printed) == ("spark", False)
+    assert (oss_spark.load("model").predict_proba(rows) == fitted.predict_proba(rows)).all()
+    # Another user has no home, and may not write beside the kernels.
+    evaluate = "oss-spark", "evaluate", "rows.parquet", "--model", "/model"
+    printed = buildah("run", *volumes, "--user", "4321", container, *evaluate)
+    assert ("Average precision" in printed, "Compiling" in printed) == (True, False)
+    shutil.rmtree(tmp_path / "store")

@@ -20,9 +20,12 @@ def run(options: Promote) -> dict[str, Any]:
     require_apart(registry.root, source.paths)
     id_, current = registry.keep(candidate), registry.current()
     ours = _quality(source, candidate, candidate)
-    theirs = (
-        _quality(source, current, candidate) if current and id_ != registry.current_id() else None
-    )
+    theirs, notes = None, []
+    if current and id_ != registry.current_id():
+        try:
+            theirs = _quality(source, current, candidate)
+        except InputError as error:  # the candidate read these rows, so the feed has changed
+            notes.append(f"The current model cannot score these rows, so it is no rival. {error}")
     if id_ == registry.current_id():
         verdict = "already current"
     elif registry.has_newer_than(as_of):
@@ -46,6 +49,7 @@ def run(options: Promote) -> dict[str, Any]:
         "current": registry.current_id(),
         "average_precision": ours,
         "rival_average_precision": theirs,
+        "notes": notes,
     }
 
 

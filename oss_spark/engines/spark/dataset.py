@@ -1,6 +1,5 @@
 """A Spark DataFrame as a dataset. It uses DataFrames and Arrow only, so Spark Connect works too."""
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
@@ -9,16 +8,17 @@ from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.accumulators import AccumulatorParam
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import DataType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
 from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, T, Total
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.spark import shipping
-from oss_spark.engines.spark.handover import arrow_type, as_udf, bundle
-from oss_spark.engines.spark.readiness import require_ready_executors
+from oss_spark.engines.spark.handover import MANY_COLUMNS, arrow_type, as_udf, bundle
+from oss_spark.engines.spark.readiness import common_version, require_ready_executors
 from oss_spark.engines.spark.writing import write_parts
 from oss_spark.errors import raised_remotely
 
@@ -31,7 +31,8 @@ class SparkDataset(Dataset):
     """Inside, columns are c0, c1 and so on, so that a name may have any characters or case.
 
     Spark's cost of planning grows with the columns of every step. So to choose or rename columns
-    changes only ``_own``, which says where each of them is in ``_frame``.
+    changes only ``_own``, which says where each of them is in ``_frame``: a column such as c3, or
+    in a very wide table an element of an array, such as c3[17].
     """
 
     engine = "spark"
@@ -45,15 +46,19 @@ class SparkDataset(Dataset):
 
     @cached_property
     def types(self) -> dict[str, DataType]:
-        stored = {field.name: field.dataType for field in self._frame.schema}
-        return {name: stored[own] for name, own in self._own.items()}
+        stored: dict[str, Any] = {field.name: field.dataType for field in self._frame.schema}
+        places = {name: own.partition("[") for name, own in self._own.items()}
+        return {
+            name: stored[column].elementType if is_element else stored[column]
+            for name, (column, is_element, _) in places.items()
+        }
 
     @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema({name: arrow_type(stored) for name, stored in self.types.items()})
 
     def __getitem__(self, name: str) -> Column:
-        return F.col(self._own[name])
+        return F.expr(self._own[name])
 
     def named(self) -> DataFrame:
         return self._projected().toDF(*self.names)
@@ -109,9 +114,9 @@ class SparkDataset(Dataset):
     ) -> "SparkDataset":
         """The other columns never leave the JVM."""
         require_ready_executors(self._frame.sparkSession)
-        udf, bundles = as_udf(compute, inputs, self.types, outputs)
+        udf, bundles = as_udf(compute, inputs, self.types, outputs, self._is_recent)
         arrays = {f"\x1fbundle {own[0]}": own for own in bundles if len(own) > 1}
-        bundled = self.with_expressions({
+        bundled = self._by_rows().with_expressions({
             name: F.expr(self._as_one(own)) for name, own in arrays.items()
         })  # fmt: skip
         result = udf(
@@ -131,10 +136,11 @@ class SparkDataset(Dataset):
         n_rows: int = 0,
     ) -> T:
         results = self.map(partial(shipping.summarise_partition, function), shipping.PACKED)
-        # Large results are merged on the cluster, so that the driver gets just one.
+        # Large results are merged on the cluster, one at a time, so that the driver gets just one.
         for width in [] if is_small else [_MERGE_WIDTH, 1] if n_rows > _HUGE else [1]:
             merging = partial(shipping.merge_partition, merge)
-            results = SparkDataset(results.repartition(width)).map(merging, shipping.PACKED)
+            shuffled = results.repartition(width, "item")
+            results = SparkDataset(shuffled).map(merging, shipping.PACKED)
         return reduce(merge, _collect(results) or [function(iter([]))])
 
     def shuffle_to_tasks(
@@ -169,12 +175,14 @@ class SparkDataset(Dataset):
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:
         # The extra column makes a plan of our own, so that we never free the user's cache.
-        ours = self._projected().withColumn("cached", F.lit(uuid4().int % 2**31)).persist()
+        ours = self._projected().withColumn("cached", F.lit(uuid4().int % 2**31))
+        is_cached = try_to_persist(ours)
         try:
             with plain_errors():
                 yield SparkDataset(ours.drop("cached"), self.names)
         finally:
-            ours.unpersist()
+            if is_cached:
+                ours.unpersist()
 
     def vector_width(self, name: str) -> int:
         first = self._frame.select(self[name]).dropna().first()
@@ -198,6 +206,34 @@ class SparkDataset(Dataset):
         picks = (f"{self._as_one(own)} as c{place}" for place, own in enumerate(bundles))
         return self._frame.selectExpr(*picks).mapInArrow(run, schema)
 
+    def convert(
+        self, function: Callable[[Batch], Batch], types: Mapping[str, DataType]
+    ) -> "SparkDataset":
+        """``function`` makes of each batch one with the columns ``types``."""
+        bundles, own = bundle(list(types), types, fewest_numbers=MANY_COLUMNS), {}
+        for place, names in enumerate(bundles):
+            for index, name in enumerate(names):
+                own[name] = f"c{place}[{index}]" if names[1:] else f"c{place}"
+        schema = numbered(ArrayType(types[n[0]]) if n[1:] else types[n[0]] for n in bundles)
+        frame = self.map(partial(shipping.convert_partition, function, bundles), schema)
+        return _view(frame, {name: own[name] for name in types})
+
+    @property
+    def _is_recent(self) -> bool:
+        """Whether this is Spark 4.1 or later. With Spark Connect, both ends must be."""
+        return common_version(self._frame.sparkSession) >= (4, 1)
+
+    def _by_rows(self) -> "SparkDataset":
+        """From Spark 4.2, a UDF that sits right on a columnar scan fails if any column is a vector.
+
+        A filter that keeps every row comes between them, and lets other filters through.
+        """
+        for field in self._frame.schema:
+            if '"udt"' in field.dataType.json():
+                is_any = F.isnull(field.name) | F.isnotnull(field.name)
+                return _view(self._frame.where(is_any), self._own)
+        return self
+
     def _projected(self) -> DataFrame:
         """These columns and no others, as c0, c1 and so on."""
         if list(self._own.values()) == self._frame.columns:
@@ -207,12 +243,15 @@ class SparkDataset(Dataset):
         return self._frame.selectExpr(*picks)
 
     def _as_one(self, names: list[str]) -> str:
-        listed = ", ".join(self._own[name] for name in names)
-        return f"array({listed})" if len(names) > 1 else listed
+        places = [self._own[name] for name in names]
+        column = places[0].partition("[")[0]
+        if places == [f"{column}[{index}]" for index in range(MANY_COLUMNS)]:
+            return column  # they are a whole array already
+        return f"array({', '.join(places)})" if places[1:] else places[0]
 
     def _partitioned_by(self, name: str, n_partitions: int) -> "SparkDataset":
         """One partition for each id. Plain hashing would leave some empty and double up others."""
-        if hasattr(DataFrame, "repartitionById"):  # Spark 4.1 and later
+        if self._is_recent:
             return _view(self._frame.repartitionById(n_partitions, self[name]), self._own)
         numbers = self._frame.sparkSession.range(40 * n_partitions)
         landing = F.pmod(F.hash("id"), F.lit(n_partitions))
@@ -238,13 +277,23 @@ class _Sum(AccumulatorParam[Any]):
         return first + second
 
 
+def try_to_persist(df: DataFrame) -> bool:
+    """Some platforms, such as Databricks serverless, forbid it. The rows are then read again."""
+    try:
+        df.persist()
+    except PySparkException:
+        return False
+    return True
+
+
 def numbered(types: Iterable[DataType]) -> StructType:
     return StructType([StructField(f"c{place}", stored) for place, stored in enumerate(types)])
 
 
 def _collect(packed: DataFrame) -> list[Any]:
     with plain_errors():
-        return [pickle.loads(row.item) for row in sorted(packed.collect(), key=lambda row: row.id)]
+        items = shipping.assemble(packed.collect())
+        return [item for _, item in sorted(items, key=lambda pair: pair[0])]
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from oss_spark.engines.dataset import Compute
 from oss_spark.engines.spark.shipping import unbundle
 
 _BUNDLED = T.IntegralType, T.FloatType, T.DoubleType, T.StringType
-_FEWEST_BUNDLED, _MOST_BUNDLED = 4, 256  # a batch of one bundle must fit one Arrow buffer
+MANY_COLUMNS = 256  # the most in a bundle, since a batch of one must fit one Arrow buffer
 _NUMBERS = T.NumericType | T.BooleanType
 _PLAIN = _NUMBERS | T.StringType | T.DateType | T.TimestampNTZType | T.NullType | VectorUDT
 
@@ -36,7 +36,9 @@ def arrow_type(stored: T.DataType) -> pa.DataType:
     return unusable(stored.simpleString())
 
 
-def bundle(names: Sequence[str], types: Mapping[str, T.DataType]) -> list[list[str]]:
+def bundle(
+    names: Sequence[str], types: Mapping[str, T.DataType], fewest_numbers: int = 4
+) -> list[list[str]]:
     """Spark writes numbers of one type to Arrow several times faster as one array.
 
     Text gains only where there are so many columns that the fixed cost of each counts.
@@ -47,17 +49,21 @@ def bundle(names: Sequence[str], types: Mapping[str, T.DataType]) -> list[list[s
         by_type[stored.typeName() if isinstance(stored, _BUNDLED) else (name,)].append(name)
     bundles = []
     for kind, alike in by_type.items():
-        fewest = _MOST_BUNDLED if kind == "string" else _FEWEST_BUNDLED
-        size = _MOST_BUNDLED if len(alike) >= fewest else 1
+        fewest = MANY_COLUMNS if kind == "string" else fewest_numbers
+        size = MANY_COLUMNS if len(alike) >= fewest else 1
         bundles += [alike[start : start + size] for start in range(0, len(alike), size)]
     return bundles
 
 
 def as_udf(
-    compute: Compute, names: Sequence[str], types: Mapping[str, T.DataType], outputs: pa.Schema
+    compute: Compute,
+    names: Sequence[str],
+    types: Mapping[str, T.DataType],
+    outputs: pa.Schema,
+    has_arrow_udf: bool,
 ) -> tuple[Callable[[list[Column]], Column], list[list[str]]]:
     """A function of one column for each of the bundles. Several outputs come as a struct."""
-    arrow_udf: Any = getattr(F, "arrow_udf", None)  # Spark 4.1 and later: no detour through pandas
+    arrow_udf: Any = has_arrow_udf and vars(F)["arrow_udf"]  # it spares a detour through pandas
     bundles = bundle(names, types) if arrow_udf else [[name] for name in names]
     # As numbers, timestamps are safe from pandas, which would move them to local time.
     is_moment = [isinstance(types[own[0]], T.TimestampType) for own in bundles]

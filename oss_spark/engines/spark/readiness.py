@@ -1,30 +1,36 @@
 """Whether a session's executors can run this code."""
 
 import re
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import pyarrow as pa
+import pyspark
 from pyspark.sql import SparkSession
 
 from oss_spark import __version__
 from oss_spark.engines.dataset import Batches
-from oss_spark.engines.spark.launching import DAEMON
+from oss_spark.engines.spark.launching import NO_ARROW, OLDER_JAVA
 from oss_spark.errors import InputError
 
-OLDEST_SPARK, NEWEST_MAJOR = (3, 5), 4
-_ready_sessions: WeakSet[SparkSession] = WeakSet()
+OLDEST_SPARK, FIRST_UNKNOWN_SPARK = (3, 5), (5, 0)
+ready_sessions: WeakSet[SparkSession] = WeakSet()
+_versions: WeakKeyDictionary[SparkSession, tuple[int, ...]] = WeakKeyDictionary()
+
+
+def common_version(spark: SparkSession) -> tuple[int, ...]:
+    """The older of the library's and the cluster's, which may differ with Spark Connect."""
+    if spark not in _versions:
+        both = pyspark.__version__, spark.version
+        _versions[spark] = min(tuple(map(int, text.split(".")[:2])) for text in both)
+    return _versions[spark]
 
 
 def require_ready_executors(spark: SparkSession) -> None:
     """Fail before the input is scanned if the cluster cannot run our code."""
-    if spark in _ready_sessions:
+    if spark in ready_sessions:
         return
-    major, minor = (int(part) for part in spark.version.split(".")[:2])
-    if (major, minor) < OLDEST_SPARK or major > NEWEST_MAJOR:
+    if not OLDEST_SPARK <= common_version(spark) < FIRST_UNKNOWN_SPARK:
         raise InputError(f"This is Spark {spark.version}; run oss_spark on Spark 3.5 or 4.")
-
-    if spark.conf.get("spark.python.daemon.module", "") == DAEMON:
-        return  # local mode, on this very interpreter
 
     def versions(batches: Batches) -> Batches:  # nested, so that it travels without the package
         import oss_spark.core.training.driver
@@ -37,6 +43,8 @@ def require_ready_executors(spark: SparkSession) -> None:
             row.version for row in spark.range(64).mapInArrow(versions, "version string").collect()
         }
     except Exception as error:  # Py4J has types of its own
+        if NO_ARROW in str(error):
+            raise InputError(OLDER_JAVA) from None
         if not (
             cause := re.search(
                 r"No module named '\w+|PYTHON_VERSION_MISMATCH|PACKAGE_NOT_INSTALLED|Cannot run program [^:]+",
@@ -50,4 +58,4 @@ def require_ready_executors(spark: SparkSession) -> None:
             f"The executors' Python cannot run oss_spark {__version__} (found: {others.pop()}); "
             "set PYSPARK_PYTHON to an interpreter that has it, or ship one with --archives."
         )
-    _ready_sessions.add(spark)
+    ready_sessions.add(spark)

@@ -4,25 +4,29 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Thread
 from typing import TYPE_CHECKING, Any
 
-from oss_spark.engines.spark.launching import Request, has_site_settings, launch, not_started
+from oss_spark.engines.spark.launching import (
+    DAEMON,
+    Request,
+    has_site_settings,
+    launch,
+    not_started,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 log = logging.getLogger(__name__)
 
-_SQL_SETTINGS = {
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.caseSensitive": "true",  # two columns may differ only in case
-    "spark.sql.legacy.javaCharsets": "true",  # or Spark 4 refuses windows-1252
-    "spark.sql.legacy.parquet.nanosAsLong": "true",  # or it refuses the times that pandas saves
+# These change nothing in how a table is read.
+_WRITING = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
 }
 _DEFAULTS = {
     "spark.app.name": "oss_spark",
@@ -59,11 +63,23 @@ def spark() -> "SparkSession":
     command = _commands[-1]
     if command.spark is None:
         command.spark = SparkSession.getActiveSession() or _start(command)
-        for key, value in _SQL_SETTINGS.items():
-            command.spark.conf.set(key, value)
+        configure(_WRITING)
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
             logging.getLogger(name).disabled = True  # they print errors that we explain ourselves
     return command.spark
+
+
+def configure(settings: Mapping[str, str]) -> None:
+    """Change SQL settings until the command ends."""
+    conf = spark().conf
+    for key, value in settings.items():
+        _commands[-1].cleanup.callback(_restore, conf, key, conf.get(key, None))
+        conf.set(key, value)
+
+
+def _restore(conf: Any, key: str, value: str | None) -> None:
+    with suppress(Exception):  # the JVM may be what failed
+        conf.unset(key) if value is None else conf.set(key, value)
 
 
 def is_wanted() -> bool:
@@ -71,6 +87,10 @@ def is_wanted() -> bool:
     request = _commands[-1].request
     is_asked_for = request.master or is_submitted() or has_site_settings()
     return bool(is_asked_for or request.reason or running())
+
+
+def uses_catalog() -> bool:
+    return _commands[-1].request.uses_catalog
 
 
 def running() -> "SparkSession | None":
@@ -98,6 +118,8 @@ def _start(command: _Command) -> "SparkSession":
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
+    from oss_spark.engines.spark.readiness import ready_sessions
+
     log.info("Starting Spark")
     request = command.request
     gateway = None if is_submitted() else launch(request, command.cleanup)
@@ -105,7 +127,6 @@ def _start(command: _Command) -> "SparkSession":
     conf = SparkConf()
     for key, value in _DEFAULTS.items():
         conf.setIfMissing(key, value)
-    conf.setAll(list(_SQL_SETTINGS.items()))
     if request.uses_catalog:
         conf.setIfMissing("spark.sql.catalogImplementation", "hive")
     if not request.is_verbose:
@@ -118,9 +139,10 @@ def _start(command: _Command) -> "SparkSession":
         signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's would call a busy JVM
     command.cleanup.callback(_stop, context)
     # If the JVM dies, this server's threads would print tracebacks, before or after our message.
-    context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign, union-attr]
+    context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
     started = SparkSession(context)
-    if conf.get("spark.python.daemon.module") and gateway:
+    if conf.get("spark.python.daemon.module") == DAEMON:
+        ready_sessions.add(started)  # local mode, on this very interpreter
         Thread(target=_start_workers, args=[started], daemon=True).start()
     return started
 

@@ -15,19 +15,51 @@ import pyarrow as pa
 
 from oss_spark.engines.dataset import Batches, Compute
 
-PACKED = "id int, item binary"
+# Python's objects travel as rows. Spark 3.5 caps a batch at 10,000 rows but at no size, so each
+# object is cut into pieces that are small enough for a batch of them to fit in a small heap.
+PACKED = "id int, item long, n_pieces int, place int, piece binary"
+_PIECE_BYTES = 2**12
 _BATCH_ROWS = 10_000
 
 
-def pack(item: object, id_: int = 0) -> pa.RecordBatch:
-    payload = pickle.dumps(item, pickle.HIGHEST_PROTOCOL)
-    return pa.record_batch({"id": pa.array([id_], pa.int32()), "item": pa.array([payload])})
+def pack(items: Iterable[tuple[int, Any]]) -> Batches:
+    """Each item comes with the id of the task that it is for, or from."""
+    from pyspark import TaskContext
+
+    context: Any = TaskContext.get()
+    # An item has the same number in every attempt of a task, so a retry shuffles it the same way.
+    for number, (id_, item) in enumerate(items, context.partitionId() << 32):
+        payload = pa.py_buffer(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+        ends = np.append(np.arange(0, payload.size, _PIECE_BYTES), payload.size).astype(np.int32)
+        n_pieces = len(ends) - 1
+        columns = {
+            "id": np.full(n_pieces, id_, np.int32),
+            "item": np.full(n_pieces, number, np.int64),
+            "n_pieces": np.full(n_pieces, n_pieces, np.int32),
+            "place": np.arange(n_pieces, dtype=np.int32),
+            "piece": pa.Array.from_buffers(
+                pa.binary(), n_pieces, [None, pa.py_buffer(ends), payload]
+            ),
+        }
+        yield from pa.table(columns).to_batches(_BATCH_ROWS)
 
 
-def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
-    for batch in batches:
-        for id_, item in zip(*batch.columns, strict=True):
-            yield id_.as_py(), pickle.loads(item.as_buffer())
+def unpack(batches: Batches) -> Iterator[tuple[int, Any]]:
+    return assemble(
+        row
+        for batch in batches
+        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    )
+
+
+def assemble(rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Any]]:
+    """Each item and its id, as soon as its last piece has come."""
+    waiting: dict[int, dict[int, bytes]] = defaultdict(dict)
+    for id_, number, n_pieces, place, piece in rows:
+        waiting[number][place] = piece
+        if len(waiting[number]) == n_pieces:
+            pieces = waiting.pop(number)
+            yield id_, pickle.loads(b"".join(map(pieces.pop, range(n_pieces))))
 
 
 def unbundle(
@@ -57,29 +89,42 @@ def _transposed(flat: pa.Array, width: int) -> pa.Array:
     return pa.array(by_column(values[: len(flat)]), mask=is_null)
 
 
+def convert_partition(
+    function: Callable[[pa.RecordBatch], pa.RecordBatch], bundles: list[list[str]], batches: Batches
+) -> Batches:
+    for batch in filter(len, map(function, batches)):
+        arrays = [_bundled([batch.column(name) for name in names]) for names in bundles]
+        yield pa.record_batch(arrays, [f"c{place}" for place in range(len(arrays))])
+
+
+def _bundled(columns: list[pa.Array]) -> pa.Array:
+    if len(columns) == 1:
+        return columns[0]
+    flat = _transposed(pa.concat_arrays(columns), len(columns[0]))
+    return pa.ListArray.from_arrays(np.arange(0, len(flat) + 1, len(columns), dtype=np.int32), flat)
+
+
 def summarise_partition(function: Callable[[Batches], object], batches: Batches) -> Batches:
-    yield pack(function(batches))
+    return pack([(0, function(batches))])
 
 
 def merge_partition(merge: Callable[[Any, Any], Any], batches: Batches) -> Batches:
     items = (item for _, item in unpack(batches))
     for first in items:
-        yield pack(reduce(merge, items, first))
+        yield from pack([(0, reduce(merge, items, first))])
 
 
 def route_partition(
     route: Callable[[Batches], Iterable[tuple[int, Any]]], batches: Batches
 ) -> Batches:
-    for task, item in route(batches):
-        yield pack(item, task)
+    return pack(route(batches))
 
 
 def run_partition(run: Callable[[int, list[Any]], object], batches: Batches) -> Batches:
     items = defaultdict(list)
     for task, item in unpack(batches):
         items[task].append(item)
-    for task in list(items):
-        yield pack(run(task, items.pop(task)), task)
+    return pack((task, run(task, items.pop(task))) for task in list(items))
 
 
 def compute_group(compute: Compute, outputs: pa.Schema, batches: Batches) -> Batches:

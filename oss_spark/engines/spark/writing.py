@@ -3,6 +3,7 @@
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.types import AtomicType, BinaryType, DataType, NullType, StringType
 
 from oss_spark.engines.file_format import (
@@ -22,12 +23,20 @@ _FULL_TIMES = {
 def write_parts(
     df: DataFrame, own: dict[str, str], types: dict[str, DataType], folder: str, form: FileFormat
 ) -> None:
-    """``own`` gives, for each column to write, its name in ``df``."""
+    """``own`` gives, for each column to write, its place in ``df``, such as c3 or c3[17]."""
     vectors = [own[name] for name, stored in types.items() if isinstance(stored, VectorUDT)]
     if vectors and form.delimiter:
         df = df.withColumns({name: vector_to_array(df[name]) for name in vectors})
+    # An array of columns is converted as one, since Spark compiles code for every expression.
+    arrays = {own[name].partition("[")[0]: types[name] for name in own if "[" in own[name]}
+    for array, stored in arrays.items():
+        df = df.withColumn(
+            array, F.expr(f"transform({array}, x -> {_storable('x', stored, form)})")
+        )
     # As SQL, a column costs one call to the JVM; as a Column, dozens.
-    columns = (_storable(own[name], stored, form) for name, stored in types.items())
+    columns = (
+        own[name] if "[" in own[name] else _storable(own[name], types[name], form) for name in own
+    )
     header = map(as_spreadsheet_text, own) if form.delimiter else own
     writer = (
         df.selectExpr(*columns).toDF(*header).write.format("csv" if form.delimiter else form.name)

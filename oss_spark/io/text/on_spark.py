@@ -11,9 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StringType, StructField, StructType
 
-from oss_spark.engines.dataset import Batches
 from oss_spark.engines.spark import session
-from oss_spark.engines.spark.dataset import SparkDataset, numbered
+from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.errors import InputError
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.paths import for_spark, locate
@@ -113,16 +112,11 @@ def _as_strings(
 def _converted(
     rows: SparkDataset, sources: dict[str, str], layout: Layout | None, conversion: Conversion
 ) -> SparkDataset:
-    def convert(batches: Batches) -> Batches:
-        for batch in batches:
-            typed = conversion.apply(sources, data_rows(batch, layout)[0])
-            yield typed.rename_columns([f"c{place}" for place in range(len(sources))])
-
-    types = (
-        from_arrow_type(stored) if (stored := conversion.type_of(name)) else rows.types[own]
+    types = {
+        name: from_arrow_type(stored) if (stored := conversion.type_of(name)) else rows.types[own]
         for name, own in sources.items()
-    )
-    return SparkDataset(rows.map(convert, numbered(types)), list(sources))
+    }
+    return rows.convert(lambda batch: conversion.apply(sources, data_rows(batch, layout)[0]), types)
 
 
 def _path(uri: str) -> Path:

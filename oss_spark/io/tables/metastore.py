@@ -1,0 +1,86 @@
+"""Commit to a plain table of a Hive metastore, which has no transactions.
+
+The rows go to a new folder in the database's. The metastore is then pointed at it, which is one
+atomic change for the table or for each partition, and only then are the old files removed.
+Nothing is renamed, so this also holds on object stores and in AWS Glue.
+"""
+
+from pathlib import Path
+from urllib.parse import unquote
+from uuid import uuid4
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from oss_spark.engines.file_format import NULL_PARTITION
+from oss_spark.engines.spark import session
+from oss_spark.errors import InputError
+from oss_spark.io.paths import contains, for_spark, leaf_folders, locate, remove
+from oss_spark.io.tables.table import MARK
+
+
+def commit(df: DataFrame, name: str, database: str, own_name: str, columns: list[str]) -> None:
+    """``name`` and ``database`` are quoted for SQL."""
+    spark = session.spark()
+    home = locate(spark.catalog.getDatabase(database).locationUri)
+    folder = home / f"{own_name.lower()}-{uuid4().hex[:12]}"
+    exists = spark.catalog.tableExists(name)
+    is_alike = exists and _types(spark.table(name)) == _types(df)
+    if exists and columns and not is_alike:
+        raise InputError(f"The table {own_name} has columns of other types; choose another name.")
+    try:
+        df.write.partitionBy(*columns).parquet(for_spark(folder))
+        if not is_alike:
+            spark.sql(f"DROP TABLE IF EXISTS {name}")
+            writer = df.limit(0).writeTo(name).using("parquet").tableProperty(MARK, "true")
+            (
+                writer.partitionedBy(*map(F.col, map(quoted, columns))) if columns else writer
+            ).create()
+    except BaseException:
+        session.cancel_jobs()
+        remove(folder)
+        raise
+    for leaf, values in leaf_folders(folder, len(columns)):
+        old = _point(name, _partition(columns, values), leaf)
+        if old and contains(home, old):
+            remove(old)
+    spark.catalog.refreshTable(name)
+
+
+def describe(name: str) -> list[tuple[str, str]]:
+    return [row[:2] for row in session.spark().sql(f"DESCRIBE TABLE EXTENDED {name}").collect()]
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _point(name: str, partition: str, folder: Path) -> Path | None:
+    """Returns where the table, or its partition, was before."""
+    spark, location = session.spark(), f"LOCATION {_literal(for_spark(folder))}"
+    try:
+        lines = describe(f"{name} {partition}")
+    except AnalysisException:  # there is no such partition yet
+        spark.sql(f"ALTER TABLE {name} ADD {partition} {location}")
+        return None
+    spark.sql(f"ALTER TABLE {name} {partition} SET {location}")
+    # The user's columns come first, and one of them may have this name too.
+    details = lines[[key for key, _ in lines].index("") :]
+    return locate(next(value for key, value in details if key == "Location"))
+
+
+def _partition(columns: list[str], folder_names: list[str]) -> str:
+    texts = (name.partition("=")[2] for name in folder_names)
+    values = ("null" if text == NULL_PARTITION else _literal(unquote(text)) for text in texts)
+    pairs = (f"{quoted(column)} = {value}" for column, value in zip(columns, values, strict=True))
+    return f"PARTITION ({', '.join(pairs)})" if columns else ""
+
+
+def _literal(text: str) -> str:
+    """With every character escaped, so that SQL takes none for a quote or a variable."""
+    return "'" + "".join(f"\\U{ord(character):08x}" for character in text) + "'"
+
+
+def _types(df: DataFrame) -> dict[str, str]:
+    return {name.lower(): stored for name, stored in df.dtypes}
