@@ -71,6 +71,11 @@ class Gateway:
     def latest_application(self):
         return max(self.yarn("/apps")["apps"]["app"], key=lambda about: about["id"])
 
+    def latest_output(self):
+        """What its containers printed, to explain a failure."""
+        logs = self.hadoop.logs / self.latest_application()["id"]
+        return "".join(log.read_text()[-3000:] for log in logs.rglob("stdout"))
+
     def yarn(self, path, method="GET", body=None):
         return json.loads(_call(method, self.hadoop.yarn + path, body, "application/json"))
 

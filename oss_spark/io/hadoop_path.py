@@ -13,9 +13,9 @@ from oss_spark.engines.spark import session
 _BUFFER_BYTES = 2**20
 
 
-def _apache() -> Any:
-    spark: Any = session.spark()
-    return spark._jvm.org.apache
+def _apache(name: str) -> Any:
+    """A class, by one call to the JVM rather than one for each part of its name."""
+    return getattr(session.spark()._jvm, f"org.apache.{name}")
 
 
 class HadoopPath:
@@ -27,9 +27,9 @@ class HadoopPath:
     @classmethod
     def parse(cls, text: str) -> "HadoopPath":
         spark: Any = session.spark()
-        path = _apache().hadoop.fs.Path(text)
+        path = _apache("hadoop.fs.Path")(text)
         if not path.toUri().getPath():  # Hadoop would take s3a://bucket for a home folder in it
-            path = _apache().hadoop.fs.Path(f"{text}/")
+            path = _apache("hadoop.fs.Path")(f"{text}/")
         system = path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
         return cls(system, system.makeQualified(path))
 
@@ -39,7 +39,7 @@ class HadoopPath:
     def __truediv__(self, name: str) -> "HadoopPath":
         # Hadoop's own ways to join fail on a root, or on a name with a colon.
         joined = f"{self._text.rstrip('/')}/{name}"
-        return HadoopPath(self._system, _apache().hadoop.fs.Path(joined))
+        return HadoopPath(self._system, _apache("hadoop.fs.Path")(joined))
 
     @property
     def uri(self) -> Any:
@@ -90,7 +90,7 @@ class HadoopPath:
 
     def open(self, mode: str) -> Any:
         if mode == "wb":
-            return _Stream(self._system.create(self._path))
+            return io.BufferedWriter(_Stream(self._system.create(self._path)), _BUFFER_BYTES)
         stream = _Stream(self._system.open(self._path), self.stat().st_size)
         return io.BufferedReader(stream, _BUFFER_BYTES)
 
@@ -100,12 +100,13 @@ class HadoopPath:
 
     def copy_to(self, file: Any) -> None:
         """``file`` is another such path's, open for writing."""
+        file.flush()
         with closing(self._system.open(self._path)) as stream:
-            _apache().hadoop.io.IOUtils.copyBytes(stream, file.stream, _BUFFER_BYTES)
+            _apache("hadoop.io.IOUtils").copyBytes(stream, file.raw.stream, _BUFFER_BYTES)
 
     def sha256(self) -> str:
         with closing(self._system.open(self._path)) as stream:
-            return str(_apache().commons.codec.digest.DigestUtils.sha256Hex(stream))
+            return str(_apache("commons.codec.digest.DigestUtils").sha256Hex(stream))
 
     def _status(self) -> Any:
         return self._listed or self._system.getFileStatus(self._path)
@@ -137,9 +138,17 @@ class _Stream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        n_bytes = min(len(buffer), (self._size or 0) - self.tell())
-        buffer[:n_bytes] = _apache().commons.io.IOUtils.toByteArray(self.stream, n_bytes)
-        return n_bytes
+        chunk = self._read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    def readall(self) -> bytes:
+        """The base class would make a call for every 8 KB."""
+        return b"".join(iter(lambda: self._read(16 * _BUFFER_BYTES), b""))
+
+    def _read(self, most: int) -> bytes:
+        n_bytes = min(most, (self._size or 0) - self.tell())
+        return bytes(_apache("commons.io.IOUtils").toByteArray(self.stream, n_bytes))
 
     def write(self, data: Any) -> int:
         self.stream.write(bytes(data))

@@ -38,9 +38,19 @@ def renames_folders(path: Path) -> bool:
     return not isinstance(path, HadoopPath) or path.uri.getScheme() in _RENAMES_FOLDERS
 
 
-def is_top(path: Path) -> bool:
-    """Whether it is the top of a file system, such as a bucket or a mounted volume."""
-    return os.path.ismount(path) if is_local(path) else not path.name
+def is_fixed(path: Path) -> bool:
+    """Whether it is a folder that cannot be renamed, such as a bucket or a mounted volume."""
+    if not is_local(path):
+        return not path.name
+    return path.is_dir() and (_is_mount(path) or not os.access(path.parent, os.W_OK))
+
+
+def _is_mount(path: Path) -> bool:
+    """`ismount` misses a folder that is mounted from its parent's own disk, which Linux lists."""
+    mounts = Path("/proc/self/mountinfo")
+    lines = mounts.read_bytes().splitlines() if mounts.exists() else []
+    spelled = os.fsencode(path).replace(b" ", rb"\040")
+    return os.path.ismount(path) or any(line.split()[4] == spelled for line in lines)
 
 
 def expand(text: str) -> list[Path]:

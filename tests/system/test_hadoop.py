@@ -30,8 +30,25 @@ def site(gateway, table):
 
 def finish(job):
     printed = job.communicate(timeout=600)[0]
-    assert job.returncode == 0, printed[-5000:]
+    assert job.returncode == 0, printed[-2000:] + site.latest_output()
     return printed
+
+
+def assert_a_kill_during_a_write_leaves_the_old_output(site):
+    before = site.parts("/scores")
+    site.put("/many/0.parquet", pd.concat([LATER] * 300))
+    predict = "jobs/predict.py hdfs:///many --model models --output /scores --overwrite --explain 3"
+    job = site.start("cluster", f"$submit {predict}")
+
+    def is_writing():
+        staged = [name for name in site.names("/") if "staged" in name]
+        return staged and site.names(f"/{staged[0]}")
+
+    wait_until(is_writing, job)
+    application = site.latest_application()["id"]
+    site.yarn(f"/apps/{application}/state?user.name={ANALYST}", "PUT", b'{"state": "KILLED"}')
+    assert "killed" in job.communicate(timeout=600)[0].lower()
+    assert site.parts("/scores") == before
 
 
 @pytest.mark.parametrize("mode", ["client", "cluster"])
@@ -72,11 +89,12 @@ def test_every_documented_command(site, table, tmp_path, mode):
     clean = pd.read_csv(io.BytesIO(site.read(f"{HOME}/clean.csv")))
     assert clean["fraud"].value_counts().to_dict() == kept.value_counts().to_dict()
 
-
-def test_the_shipped_kernels_serve_though_they_are_read_only(site):
+    # The shipped kernels served, though YARN made them read-only.
     logs = [log.read_text() for log in site.hadoop.logs.rglob("std*")]
     assert any("Executor" in text for text in logs)
     assert not any("Compiling kernels" in text for text in logs)
+    if mode == "cluster":
+        assert_a_kill_during_a_write_leaves_the_old_output(site)
 
 
 @pytest.mark.parametrize(
@@ -94,20 +112,3 @@ def test_a_mistake_in_cluster_mode_is_told_and_not_tried_again(site, arguments, 
     application = site.latest_application()
     attempts = site.yarn(f"/apps/{application['id']}/appattempts")["appAttempts"]["appAttempt"]
     assert (application["finalStatus"], len(attempts)) == ("FAILED", 1)
-
-
-def test_an_application_killed_while_it_writes_leaves_the_old_output(site):
-    before = site.parts("/scores")
-    site.put("/many/0.parquet", pd.concat([LATER] * 300))
-    predict = "jobs/predict.py hdfs:///many --model models --output /scores --overwrite --explain 3"
-    job = site.start("cluster", f"$submit {predict}")
-
-    def is_writing():
-        staged = [name for name in site.names("/") if "staged" in name]
-        return staged and site.names(f"/{staged[0]}")
-
-    wait_until(is_writing, job)
-    application = site.latest_application()["id"]
-    site.yarn(f"/apps/{application}/state?user.name={ANALYST}", "PUT", b'{"state": "KILLED"}')
-    assert "killed" in job.communicate(timeout=600)[0].lower()
-    assert site.parts("/scores") == before

@@ -1,6 +1,7 @@
 """Tell YARN how a command ended, when its driver ran in one of YARN's containers."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 from oss_spark.engines.spark.session import is_submitted
@@ -13,6 +14,7 @@ def report(has_succeeded: bool, text: str) -> None:
     """
     if not (is_submitted() and "CONTAINER_ID" in os.environ):
         return
+    from py4j.protocol import Py4JJavaError
     from pyspark import SparkConf, SparkContext
 
     SparkContext._ensure_initialized()
@@ -27,7 +29,8 @@ def report(has_succeeded: bool, text: str) -> None:
         yarn.conf.YarnConfiguration(jvm.org.apache.spark.deploy.SparkHadoopUtil.get().conf())
     )
     client.start()
-    client.registerApplicationMaster("", 0, "")  # Spark has not, if the mistake came before it
+    with suppress(Py4JJavaError):  # Spark has done this, unless the mistake came before it started
+        client.registerApplicationMaster("", 0, "")
     status = yarn.api.records.FinalApplicationStatus
     client.unregisterApplicationMaster(
         status.SUCCEEDED if has_succeeded else status.FAILED, text, ""
