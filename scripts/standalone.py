@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 BIN, JOBS = Path(sys.executable).parent, Path(__file__).parents[1] / "jobs"
+_PORTS = iter(random.sample(range(20_000, 32_000), 1000))
 
 
 @dataclass
@@ -87,8 +89,11 @@ def kill(process: subprocess.Popen[bytes]) -> None:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+    """From below the range that the system hands out, where a client could take it first."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("No port is free.")
 
 
 def _wait_for(page: int, n_workers: int) -> None:

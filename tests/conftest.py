@@ -35,6 +35,10 @@ def data(request):
 def java(tmp_path_factory):
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     os.environ.setdefault("SPARK_DRIVER_MEMORY", "3g")
+    # On such small jobs, Java's optimising compiler takes more of the cores than it gives back.
+    os.environ.setdefault(
+        "SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+    )
     prepare_environment(tmp_path_factory.mktemp("java"))
 
 

@@ -3,7 +3,6 @@
 Each file is either read or refused by name, so that no rows go missing unnoticed.
 """
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,12 +16,9 @@ import pyarrow as pa
 from oss_spark.engines.file_format import NULL_PARTITION, partition_text
 from oss_spark.errors import InputError
 from oss_spark.io.paths import is_hidden
-from oss_spark.io.swapping import INCOMPLETE, require_complete
+from oss_spark.io.plain_files import require_plain_files, require_plain_parents
 
 _PARTITION_TYPES = pa.int32(), pa.int64(), pa.float64(), pa.date32(), pa.timestamp("us")
-# By a sign in its folder, each format in which a log says which files count.
-_TABLE_FORMATS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata": "iceberg"}
-_HIVE_TRANSACTION = re.compile(r"(delete_)?delta_\d{7}_\d{7}(_\w+)?")
 _NOT_INPUT = ("_temporary", "lost+found")
 _MAY_BE_EMPTY = ("json", "libsvm")  # a job writes such a part where a task had no rows
 
@@ -38,9 +34,7 @@ class Listing:
 
     @classmethod
     def of(cls, roots: list[Path], name: str) -> "Listing":
-        for folder in {str(own): own for root in roots for own in root.parents}.values():
-            for sign in _signs_in(folder):  # the input may be a part of a table's folder
-                _require_plain_files(folder, sign)
+        require_plain_parents(roots)
         found = [entry for root in roots for entry in _walk(root, [])]
         endings = {_ending(path) for path, _, size in found if size and not is_hidden(path)} - {""}
         kept = []
@@ -103,38 +97,10 @@ def _walk(path: Path, folders: list[str]) -> Iterator[tuple[Path, list[str], int
         return
     children = sorted(path.iterdir(), key=str)
     for child in children:
-        _require_plain_files(path, child)
+        require_plain_files(path, child)
     for child in children:
         if not child.name.startswith(".") and child.name not in _NOT_INPUT:
             yield from _walk(child, [*folders, child.name])
-
-
-def _signs_in(folder: Path) -> list[Path]:
-    with suppress(Exception):  # we may have no right to look there, and Hadoop has its own errors
-        return [folder / own for own in [*_TABLE_FORMATS, INCOMPLETE] if (folder / own).exists()]
-    return []
-
-
-def _require_plain_files(folder: Path, child: Path) -> None:
-    if child.name == INCOMPLETE:
-        require_complete(folder)
-    if _HIVE_TRANSACTION.fullmatch(child.name):
-        raise InputError(
-            f"{folder} is a transactional Hive table, which Spark cannot read; copy it to a plain one."
-        )
-    format_ = _TABLE_FORMATS.get(child.name)
-    if format_ == "iceberg" and not _holds_snapshots(child):
-        return
-    if format_:
-        raise InputError(
-            f"{folder} is {'an' if format_ == 'iceberg' else 'a'} {format_} table, whose files alone "
-            f"would give deleted rows too; give that folder with --format {format_}, on a Spark that "
-            "has it."
-        )
-
-
-def _holds_snapshots(path: Path) -> bool:
-    return path.is_dir() and any(own.name.endswith(".metadata.json") for own in path.iterdir())
 
 
 def _ending(path: Path) -> str:

@@ -3,7 +3,7 @@
 Usually the old output is renamed aside, and the new one renamed in. But an object store renames a
 folder by copying it file after file, and a mounted volume cannot be renamed at all. There the
 folder is refilled: the new files move in beside the old, which go once all have come. Meanwhile it
-holds a file named INCOMPLETE. Our readers refuse such a folder, and others fail on that file.
+holds the file `INCOMPLETE`. Our readers refuse such a folder, and others fail on that file.
 """
 
 import json
@@ -16,7 +16,7 @@ from uuid import uuid4
 from oss_spark.errors import InputError
 from oss_spark.io.paths import is_fixed, remove, renames_folders, write_bytes
 
-INCOMPLETE = "INCOMPLETE"
+INCOMPLETE = "INCOMPLETE.oss_spark"
 RECEIPT = "_oss_spark"  # in a folder, or hidden beside a file: fingerprints of what we wrote
 # What writers and systems put in a folder, which is no part of its content.
 _MARKER = re.compile(

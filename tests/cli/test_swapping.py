@@ -47,7 +47,7 @@ def test_a_kill_at_any_step(tmp_path, monkeypatch, renames_folders, has_old):
         if has_old:
             publish(target, "old")
         has_died = dies_while_publishing(target, step)
-        if (target / "INCOMPLETE").exists():
+        if (target / swapping.INCOMPLETE).exists():
             with pytest.raises(InputError, match="cut short"):
                 words(target)
         elif target.exists():

@@ -1,7 +1,9 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -69,5 +71,6 @@ def test_the_dag_promotes_a_good_model_only_and_fails_with_its_job(rows, gateway
 
     configure("label = 'absent'")
     broken = airflow("airflow", "dags", "test", "oss_spark", "2024-04-30")
-    assert broken.returncode == 1
-    assert broken.stdout.count("Error: The input has no column 'absent'") == 3  # two retries
+    assert (broken.returncode, "no column 'absent'" in broken.stdout) == (1, True)
+    with closing(sqlite3.connect(tmp_path / "airflow" / "airflow.db")) as records:
+        assert records.execute("SELECT max(try_number) FROM task_instance").fetchone() == (3,)

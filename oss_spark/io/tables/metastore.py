@@ -43,7 +43,7 @@ def commit(df: DataFrame, name: str, database: str, own_name: str, columns: list
         raise
     for leaf, values in leaf_folders(folder, len(columns)):
         old = _point(name, _partition(columns, values), leaf)
-        if old and contains(home, old):
+        if old and contains(home, old.parent):  # never what lies elsewhere, or the database itself
             remove(old)
     spark.catalog.refreshTable(name)
 
