@@ -30,8 +30,7 @@ class DatabaseTable:
             raise InputError("A database needs its address; pass --write-option url=jdbc:....")
         self._name, self._options = name, options
         self._spark: Any = session.spark()
-        self._jvm: Any = self._spark._jvm
-        self._dialect = self._jvm.org.apache.spark.sql.jdbc.JdbcDialects.get(options["url"])
+        self._dialect = self._java("jdbc.JdbcDialects").get(options["url"])
 
     def exists(self) -> bool:
         return self._comment() is not None
@@ -104,14 +103,16 @@ class DatabaseTable:
     @contextmanager
     def _connection(self) -> Iterator[Any]:
         """Made as Spark makes its own, with the same driver and login."""
-        jvm = self._jvm
-        given = jvm.PythonUtils.toScalaMap(self._options | {"dbtable": self._name})
-        options = jvm.org.apache.spark.sql.execution.datasources.jdbc.JDBCOptions(given)
+        given = self._spark._jvm.PythonUtils.toScalaMap(self._options | {"dbtable": self._name})
+        options = self._java("execution.datasources.jdbc.JDBCOptions")(given)
         connection = self._dialect.createConnectionFactory(options).apply(-1)
         try:
             yield connection
         finally:
             connection.close()
+
+    def _java(self, name: str) -> Any:
+        return getattr(self._spark._jvm, f"org.apache.spark.sql.{name}")
 
 
 def _flattened(df: DataFrame) -> DataFrame:
