@@ -23,7 +23,12 @@ def start(arguments, **variables):
     Path("scratch").mkdir(exist_ok=True)
     environment = os.environ | {"TMPDIR": str(Path("scratch").resolve())} | variables
     return subprocess.Popen(
-        [BIN / "oss-spark", *arguments.split()], env=environment, stderr=subprocess.PIPE, text=True
+        [BIN / "oss-spark", *arguments.split()],
+        env=environment,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell starts a background job, as these tests may be, with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
