@@ -32,6 +32,7 @@ _DEFAULTS = {
     "spark.app.name": "oss_spark",
     "spark.ui.showConsoleProgress": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # it slows every Column call
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**24),  # a worker holds several copies
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
 }
 
