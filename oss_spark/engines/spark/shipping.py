@@ -5,7 +5,7 @@ passes only between the processes of one job, and is never saved.
 """
 
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
@@ -54,12 +54,15 @@ def unpack(batches: Batches) -> Iterator[tuple[int, Any]]:
 
 def assemble(rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Any]]:
     """Each item and its id, as soon as its last piece has come."""
-    waiting: dict[int, dict[int, bytes]] = defaultdict(dict)
+    payloads: dict[int, bytearray] = {}
+    n_come: Counter[int] = Counter()
     for id_, number, n_pieces, place, piece in rows:
-        waiting[number][place] = piece
-        if len(waiting[number]) == n_pieces:
-            pieces = waiting.pop(number)
-            yield id_, pickle.loads(b"".join(map(pieces.pop, range(n_pieces))))
+        if number not in payloads:  # pickle ignores the room that the last piece leaves
+            payloads[number] = bytearray(n_pieces * _PIECE_BYTES)
+        payloads[number][place * _PIECE_BYTES : place * _PIECE_BYTES + len(piece)] = piece
+        n_come[number] += 1
+        if n_come[number] == n_pieces:
+            yield id_, pickle.loads(payloads.pop(number))
 
 
 def unbundle(
