@@ -43,8 +43,9 @@ def main(arguments: Sequence[str]) -> int:
         if result.get(key):
             result[key] = without_secrets(result[key])
     if options.json:
-        print(json.dumps(result))
-        yarn.report(True, json.dumps(result))
+        text = json.dumps(result)
+        print(text)
+        yarn.report(True, text)
     else:
         import_module("oss_spark.cli.summary").show(result)
     return 0

@@ -38,7 +38,7 @@ def renames_folders(path: Path) -> bool:
     return not isinstance(path, HadoopPath) or path.uri.getScheme() in _RENAMES_FOLDERS
 
 
-def is_fixed(path: Path) -> bool:
+def is_unmovable(path: Path) -> bool:
     """Whether it is a folder that cannot be renamed, such as a bucket or a mounted volume."""
     if not is_local(path):
         return not path.name

@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from oss_spark.engines.spark import session
 from oss_spark.errors import InputError
-from oss_spark.io.paths import checksum, contains, is_fixed, is_local, remove, write_bytes
+from oss_spark.io.paths import checksum, contains, is_local, is_unmovable, remove, write_bytes
 from oss_spark.io.swapping import (
     RECEIPT,
     avoid_names,
@@ -56,7 +56,7 @@ def staging(target: Path) -> Iterator[Path]:
 
     Its name holds the time, since an object store keeps none for a folder.
     """
-    home, prefix = target if is_fixed(target) else target.parent, f".{target.name}.staged-"
+    home, prefix = target if is_unmovable(target) else target.parent, f".{target.name}.staged-"
     home.mkdir(parents=True, exist_ok=True)
     for other in home.iterdir():
         made = re.fullmatch(rf"{re.escape(prefix)}(\d+)-\w+", other.name)

@@ -14,7 +14,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from oss_spark.errors import InputError
-from oss_spark.io.paths import is_fixed, remove, renames_folders, write_bytes
+from oss_spark.io.paths import is_unmovable, remove, renames_folders, write_bytes
 
 INCOMPLETE = "INCOMPLETE.oss_spark"
 RECEIPT = "_oss_spark"  # in a folder, or hidden beside a file: fingerprints of what we wrote
@@ -26,7 +26,7 @@ _COPIES_AT_ONCE = 16
 
 
 def is_refilled(staged: Path, target: Path) -> bool:
-    return staged.is_dir() and (is_fixed(target) or not renames_folders(target))
+    return staged.is_dir() and (is_unmovable(target) or not renames_folders(target))
 
 
 def swap(staged: Path, target: Path) -> None:
@@ -109,7 +109,9 @@ def _settle(target: Path, new: list[str], old: list[str]) -> bool:
         remove(target / name)
     if has_come or old:
         write_bytes(target / "_SUCCESS", b"")
-    elif len(list(contents(target))) == 1 and not is_fixed(target):  # all but the marker is gone
+    elif len(list(contents(target))) == 1 and not is_unmovable(
+        target
+    ):  # all but the marker is gone
         remove(target)
     remove(target / INCOMPLETE)
     return has_come

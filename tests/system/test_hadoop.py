@@ -28,7 +28,7 @@ def site(gateway, table):
     return gateway
 
 
-def finish(job):
+def finish(site, job):
     printed = job.communicate(timeout=600)[0]
     assert job.returncode == 0, printed[-2000:] + site.latest_output()
     return printed
@@ -66,14 +66,14 @@ def test_every_documented_command(site, table, tmp_path, mode):
         assert site.executors(), "".join(said)
         time.sleep(1)
         site.executors()[0].kill()
-    assert ("Lost executor" in finish(job)) == (mode == "client")
+    assert ("Lost executor" in finish(site, job)) == (mode == "client")
     assert site.latest_application()["applicationTags"].count("site-default") == 1
     laptop = AdaBoostBalanceClassifier(**options).fit(table, table["fraud"]).predict_proba(LATER)
     model = oss_spark.load(site.fetch_model(f"{HOME}/model", tmp_path))
     assert (model.predict_proba(LATER) == laptop).all()
     assert site.read(f"{HOME}/report.html").endswith(b"</html>\n")
 
-    printed = finish(site.start(mode, evaluate))
+    printed = finish(site, site.start(mode, evaluate))
     figures = json.loads(
         site.latest_application()["diagnostics"]
         if mode == "cluster"
@@ -83,7 +83,7 @@ def test_every_documented_command(site, table, tmp_path, mode):
     assert figures["average_precision"] == pytest.approx(expected)
 
     for command in others:
-        finish(site.start(mode, command))
+        finish(site, site.start(mode, command))
     assert (site.table("/scores")["probability"] == laptop[:, 1]).all()
     _, kept = OneSidedSelection().fit_resample(table.drop(columns="fraud"), table["fraud"])
     clean = pd.read_csv(io.BytesIO(site.read(f"{HOME}/clean.csv")))

@@ -114,7 +114,7 @@ class SparkDataset(Dataset):
     ) -> "SparkDataset":
         """The other columns never leave the JVM."""
         require_ready_executors(self._frame.sparkSession)
-        udf, bundles = as_udf(compute, inputs, self.types, outputs, self._is_recent)
+        udf, bundles = as_udf(compute, inputs, self.types, outputs, self._is_spark_4_1_or_later)
         arrays = {f"\x1fbundle {own[0]}": own for own in bundles if len(own) > 1}
         bundled = self._by_rows().with_expressions({
             name: F.expr(self._as_one(own)) for name, own in arrays.items()
@@ -219,8 +219,8 @@ class SparkDataset(Dataset):
         return _view(frame, {name: own[name] for name in types})
 
     @property
-    def _is_recent(self) -> bool:
-        """Whether this is Spark 4.1 or later. With Spark Connect, both ends must be."""
+    def _is_spark_4_1_or_later(self) -> bool:
+        """With Spark Connect, both the client and the server must be."""
         return common_version(self._frame.sparkSession) >= (4, 1)
 
     def _by_rows(self) -> "SparkDataset":
@@ -245,13 +245,15 @@ class SparkDataset(Dataset):
     def _as_one(self, names: list[str]) -> str:
         places = [self._own[name] for name in names]
         column = places[0].partition("[")[0]
+        if len(places) == 1:
+            return places[0]
         if places == [f"{column}[{index}]" for index in range(MANY_COLUMNS)]:
             return column  # they are a whole array already
-        return f"array({', '.join(places)})" if places[1:] else places[0]
+        return f"array({', '.join(places)})"
 
     def _partitioned_by(self, name: str, n_partitions: int) -> "SparkDataset":
         """One partition for each id. Plain hashing would leave some empty and double up others."""
-        if self._is_recent:
+        if self._is_spark_4_1_or_later:
             return _view(self._frame.repartitionById(n_partitions, self[name]), self._own)
         numbers = self._frame.sparkSession.range(40 * n_partitions)
         landing = F.pmod(F.hash("id"), F.lit(n_partitions))

@@ -2,7 +2,7 @@
 
 The rows go to a new folder in the database's. The metastore is then pointed at it, which is one
 atomic change for the table or for each partition, and only then are the old files removed.
-Nothing is renamed, so this also holds on object stores and in AWS Glue.
+Nothing is renamed, since object stores and catalogs such as AWS Glue cannot do that.
 """
 
 from pathlib import Path
