@@ -9,6 +9,7 @@ import pytest
 
 import oss_spark
 import servers
+from oss_spark.io.tables import metastore
 
 pytestmark = pytest.mark.system
 IS_OLD = pyspark.__version__.startswith("3.")
@@ -73,6 +74,19 @@ def test_a_table_is_replaced_whole_or_not_at_all(engines, predict, place, fitted
     scores = sorted(row[0] for row in place.read().select("probability").collect())
     assert scores == sorted(fitted.predict_proba(table[:60])[:, 1])
     assert cli("evaluate", *place.input, *predict[2:], "--where", "day = 'mon'")["rows"] == 20
+
+
+def test_a_hive_table_outlives_a_replacement_that_the_metastore_refuses(
+    engines, predict, spark, monkeypatch
+):
+    cli, output = engines["spark"], ("--output", "changing", "--output-format", "table")
+    cli(*predict, *output)
+    cli(*predict, *output, "--overwrite", "--keep", "age")
+    assert spark.table("changing").columns == ["age", "probability", "prediction"]
+    monkeypatch.setattr(metastore, "MARK", "spark.sql.reserved")  # Hive's catalog refuses this key
+    assert "cannot write" in cli.refusal(*predict, *output, "--overwrite")
+    assert spark.table("changing").count() == 60
+    assert not [own for own in spark.catalog.listTables() if "trial" in own.name]
 
 
 def test_only_the_partitions_written_are_replaced(engines, predict, place):

@@ -11,7 +11,7 @@ from oss_spark.engines.spark import session
 from oss_spark.errors import InputError, first_line
 from oss_spark.io.paths import for_spark
 from oss_spark.io.tables import metastore
-from oss_spark.io.tables.metastore import describe, quoted
+from oss_spark.io.tables.metastore import describe, marked_writer, quoted
 from oss_spark.io.tables.table import MARK, same_names
 
 _TRANSACTIONAL = ("delta", "iceberg")
@@ -72,9 +72,7 @@ class CatalogTable:
         elif exists and same_names(self.read().columns, df.columns):
             writer.overwrite(F.lit(True))
         else:
-            writer = writer.tableProperty(MARK, "true")
-            writer = writer.using(provider) if provider else writer
-            writer = writer.partitionedBy(*map(F.col, map(quoted, columns))) if columns else writer
+            writer = marked_writer(df, self._name, provider, columns)
             writer.replace() if exists else writer.create()
 
     def _default_provider(self) -> str | None:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from uuid import uuid4
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, DataFrameWriterV2
 from pyspark.sql import functions as F
 
 from oss_spark.engines.file_format import NULL_PARTITION
@@ -31,16 +31,19 @@ def commit(df: DataFrame, name: str, database: str, own_name: str, columns: list
         raise InputError(f"The table {own_name} has columns of other types; choose another name.")
     try:
         df.write.partitionBy(*columns).parquet(for_spark(folder))
-        if not is_alike:
-            spark.sql(f"DROP TABLE IF EXISTS {name}")
-            writer = df.limit(0).writeTo(name).using("parquet").tableProperty(MARK, "true")
-            (
-                writer.partitionedBy(*map(F.col, map(quoted, columns))) if columns else writer
-            ).create()
+        if not exists:
+            _create_empty(df, name, columns)
+        elif not is_alike:  # the old table goes only if the metastore takes the new columns
+            trial = f"{database}.oss_spark_trial_{uuid4().hex[:12]}"
+            _create_empty(df, trial, columns)
+            spark.sql(f"DROP TABLE {trial}")
     except BaseException:
         session.cancel_jobs()
         remove(folder)
         raise
+    if exists and not is_alike:  # from here on, the folder stays whatever happens
+        spark.sql(f"DROP TABLE {name}")
+        _create_empty(df, name, columns)
     for leaf, values in leaf_folders(folder, len(columns)):
         old = _point(name, _partition(columns, values), leaf)
         if old and contains(home, old.parent):  # never what lies elsewhere, or the database itself
@@ -54,6 +57,19 @@ def describe(name: str) -> list[tuple[str, str]]:
 
 def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def marked_writer(
+    df: DataFrame, name: str, provider: str | None, columns: list[str]
+) -> DataFrameWriterV2:
+    """For a new table that says who wrote it, and is partitioned by ``columns``."""
+    writer = df.writeTo(name).tableProperty(MARK, "true")
+    writer = writer.using(provider) if provider else writer
+    return writer.partitionedBy(*map(F.col, map(quoted, columns))) if columns else writer
+
+
+def _create_empty(df: DataFrame, name: str, columns: list[str]) -> None:
+    marked_writer(df.limit(0), name, "parquet", columns).create()
 
 
 def _point(name: str, partition: str, folder: Path) -> Path | None:
