@@ -14,14 +14,18 @@ from oss_spark.errors import InputError
 
 OLDEST_SPARK, FIRST_UNKNOWN_SPARK = (3, 5), (5, 0)
 ready_sessions: WeakSet[SparkSession] = WeakSet()
-_versions: WeakKeyDictionary[SparkSession, tuple[int, ...]] = WeakKeyDictionary()
+_versions: WeakKeyDictionary[SparkSession, list[tuple[int, ...]]] = WeakKeyDictionary()
 
 
 def common_version(spark: SparkSession) -> tuple[int, ...]:
     """The older of the library's and the cluster's, which may differ with Spark Connect."""
+    return min(_both_versions(spark))
+
+
+def _both_versions(spark: SparkSession) -> list[tuple[int, ...]]:
     if spark not in _versions:
         both = pyspark.__version__, spark.version
-        _versions[spark] = min(tuple(map(int, text.split(".")[:2])) for text in both)
+        _versions[spark] = [tuple(map(int, text.split(".")[:2])) for text in both]
     return _versions[spark]
 
 
@@ -29,7 +33,7 @@ def require_ready_executors(spark: SparkSession) -> None:
     """Fail before the input is scanned if the cluster cannot run our code."""
     if spark in ready_sessions:
         return
-    if not OLDEST_SPARK <= common_version(spark) < FIRST_UNKNOWN_SPARK:
+    if not all(OLDEST_SPARK <= own < FIRST_UNKNOWN_SPARK for own in _both_versions(spark)):
         raise InputError(f"This is Spark {spark.version}; run oss_spark on Spark 3.5 or 4.")
 
     def versions(batches: Batches) -> Batches:  # nested, so that it travels without the package
