@@ -9,7 +9,11 @@ from sklearn.utils import murmurhash3_32
 
 from oss_spark.core import tuning
 from oss_spark.core.features.categories import CategoryCounts
+from oss_spark.core.features.sample import SampleCollector
 from oss_spark.core.features.short_hashes import hash_text, hash_texts
+from oss_spark.core.table.columns import Column
+from oss_spark.core.table.hashing import row_keys
+from oss_spark.core.table.values import tidy_text
 
 
 @given(st.lists(st.text(), min_size=1))
@@ -51,3 +55,16 @@ def test_a_common_category_is_found_among_more_than_can_be_counted(monkeypatch):
     monkeypatch.setattr(tuning, "CATEGORY_BUCKET_BITS", 10)
     texts = np.random.default_rng(0).permutation([*map(str, range(5000)), *["busy"] * 60])
     assert chosen(texts, 1) == chosen(texts, 37) == ([hash_text("busy") % 1024], 10)
+
+
+def test_long_texts_keep_their_identity_and_take_little_room_in_the_sample():
+    texts = pa.array([f" {'é' * 50_000}{number % 30}" for number in range(60)])
+    batch, columns = pa.record_batch({"note": texts}), [Column("note", "text")]
+    keys = row_keys(batch, columns, np.zeros(60, bool), 0)
+    collector = SampleCollector(columns)
+    collector.add(batch, keys)
+    sample = collector.sample()
+    assert sample.counts.tolist() == [2] * 30
+    assert sample.rows.nbytes < 30 * 8100
+    assert np.array_equal(row_keys(sample.rows, columns, np.zeros(30, bool), 0), sample.keys)
+    assert {tidy_text(text) for text in texts.to_pylist()} == set(sample.rows["note"].to_pylist())

@@ -16,6 +16,7 @@ from oss_spark.core.table.hashing import (
     find_distinct,
     minority_of,
 )
+from oss_spark.core.table.values import has_long_text, tidy_texts
 from oss_spark.errors import InputChanged
 
 _NO_LIMIT = np.iinfo(np.uint64).max
@@ -73,7 +74,8 @@ class SampleCollector:
         first, places = find_distinct(keys[rows])
         rows, counts = rows[first], np.bincount(places).astype(np.float64)
         kept = _among_lowest(keys[rows], self.size)
-        self._keep([Sample(batch.take(rows[kept]), keys[rows[kept]], counts[kept], self.size)])
+        taken = _with_long_texts_shortened(batch.take(rows[kept]))
+        self._keep([Sample(taken, keys[rows[kept]], counts[kept], self.size)])
 
     def merge(self, other: "SampleCollector") -> "SampleCollector":
         self.bucket_counts = self.bucket_counts + other.bucket_counts
@@ -107,6 +109,13 @@ class SampleCollector:
         for label, of_class in enumerate([keys[~is_minority], keys[is_minority]]):
             if len(of_class) >= self.size:
                 self._limits[label] = of_class[self.size - 1]
+
+
+def _with_long_texts_shortened(batch: pa.RecordBatch) -> pa.RecordBatch:
+    for place, field in enumerate(batch.schema):
+        if field.type in (pa.string(), pa.large_string()) and has_long_text(batch.column(place)):
+            batch = batch.set_column(place, field, tidy_texts(batch.column(place)))
+    return batch
 
 
 def _among_lowest(ascending: Array, size: int) -> Array:

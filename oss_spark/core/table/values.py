@@ -6,6 +6,7 @@
 import re
 from contextlib import suppress
 from datetime import timedelta
+from hashlib import sha256
 from numbers import Number
 from typing import Any
 from unicodedata import normalize
@@ -18,6 +19,9 @@ from oss_spark.errors import InputError
 
 MISSING_WORDS = ("", "?", "na", "n/a", "#n/a", "nan", "null", "\\n", "<na>", "nat", "<null>")
 PADDING = " \t\r\n\u00a0\ufeff"
+# A longer text stands as its start and a digest of the whole, which bounds every job's memory.
+MAX_TEXT_LENGTH = 4000
+_DIGEST_LENGTH = 16
 # Spreadsheets count days from the end of 1899. These are the years 1910 to 2099.
 _SERIAL_DAYS, _SERIAL_OF_1970 = (3654, 73_050), 25_569
 _WHOLE_NUMBER = r"^(-?\d+)\.0$"
@@ -28,10 +32,8 @@ _CONVERSION_ERRORS = pa.ArrowException, OverflowError, TypeError, ValueError
 def tidy_texts(texts: pa.Array) -> pa.Array:
     """Without padding, with null for each spelling of missing, and with 7.0 as 7 and True as true."""
     texts = pc.utf8_trim(texts, PADDING)
-    if not pc.all(
-        pc.string_is_ascii(texts), min_count=0
-    ).as_py():  # macOS parts accents from letters
-        texts = pa.array([own and normalize("NFC", own) for own in texts.to_pylist()], texts.type)
+    if has_long_text(texts) or not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        texts = pa.array([own and _normal(own) for own in texts.to_pylist()], texts.type)
     if pc.any(pc.ends_with(texts, ".0")).as_py():
         texts = pc.replace_substring_regex(texts, _WHOLE_NUMBER, r"\1")
     lower = pc.ascii_lower(texts)
@@ -44,11 +46,23 @@ def tidy_texts(texts: pa.Array) -> pa.Array:
 
 def tidy_text(text: str) -> str | None:
     """The same for one text, which is far quicker in plain Python."""
-    text = normalize("NFC", text.strip(PADDING))
+    text = _normal(text.strip(PADDING))
     if text.endswith(".0"):
         text = re.sub(_WHOLE_NUMBER, r"\1", text, flags=re.ASCII)
     lower = text.lower() if text.isascii() else text
     return None if lower in MISSING_WORDS else lower if lower in ("true", "false") else text
+
+
+def has_long_text(texts: pa.Array) -> bool:
+    return bool((pc.max(pc.binary_length(texts)).as_py() or 0) > MAX_TEXT_LENGTH)
+
+
+def _normal(text: str) -> str:
+    text = normalize("NFC", text)  # macOS parts accents from letters
+    if len(text) <= MAX_TEXT_LENGTH:
+        return text
+    digest = sha256(text.encode()).hexdigest()[:_DIGEST_LENGTH]
+    return f"{text[: MAX_TEXT_LENGTH - _DIGEST_LENGTH - 1]} {digest}"
 
 
 def as_kind(name: str, kind: str, values: pa.Array) -> pa.Array:
