@@ -9,15 +9,21 @@ from typing import Any
 import numpy as np
 
 from oss_spark import __version__
-from oss_spark.core.features.binning import N_BINS
+from oss_spark.core.features.binning import N_BINS, SearchTable
 from oss_spark.core.features.categories import Category
+from oss_spark.core.features.category_rates import MULTIPLIER, UNSEEN
+from oss_spark.core.features.elapsed import Elapsed
 from oss_spark.core.features.encoding import (
     NULL_CATEGORY,
     POOLED_CATEGORY,
+    Derived,
     Encoding,
     category_bins,
     places_of_categories,
 )
+from oss_spark.core.features.sources import CODE_BITS, MAX_NUMBER_AS_CODE, NULL_CODE, Slot
+from oss_spark.core.features.words import WordScore
+from oss_spark.core.jit import Array
 from oss_spark.core.scoring.calibration import MAX_LOG_ODDS
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.columns import Column
@@ -66,6 +72,11 @@ class _Graph:
 def to_onnx(
     model: Model, probability_col: str = "probability", prediction_col: str = "prediction"
 ) -> bytes:
+    if model.history:
+        raise InputError(
+            "ONNX cannot look at an entity's earlier rows, which this model needs; serve it with "
+            "score_record(record, history=rows), or train it without --entity."
+        )
     encoding, calibration = model.encoding, model.calibration
     node = _Graph()
     if taken := {probability_col, prediction_col} & {column.name for column in encoding.columns}:
@@ -121,36 +132,83 @@ def _bins(node: _Graph, encoding: Encoding) -> str:
             )
             continue
         values = column.name if column.kind == "vector" else node("Unsqueeze", column.name, [1])
-        is_known = node("Cast", node("Not", node("IsNaN", values)), to=TensorProto.INT32)
+        is_known = _is_known(node, values)
         values = _time_parts(node, values) if column.kind == "time" else values
-        table = encoding.search_table.edges[span, :N_BINS].ravel()
-        starts = np.arange(0, len(table), N_BINS, dtype=np.int32)
-        flat, place = node("Identity", table), node("Identity", starts)
-        for step in 128 >> np.arange(8, dtype=np.int32):
-            ahead = node("Add", place, step)
-            place = node(
-                "Where", node("LessOrEqual", node("Gather", flat, ahead), values), ahead, place
-            )
-        parts.append(node("Mul", node("Sub", place, starts - 1), is_known))
+        parts.append(_search(node, values, is_known, encoding.edges[span]))
+    parts += [_bin_derived(node, encoding, derived) for derived in encoding.derived]
     return node("Concat", *parts, axis=1)
 
 
-def _bin_text(node: _Graph, column: Column, categories: list[Category], hash_bits: int) -> str:
-    def look_up(keys: str, places: dict[Any, int], key_type: str) -> str:
-        table: dict[str, Any] = {
-            f"keys_{key_type}": list(places),
-            "values_int64s": list(places.values()),
-        }
-        return node("LabelEncoder", keys, domain=_ML, default_int64=POOLED_CATEGORY, **table)
+def _is_known(node: _Graph, values: str) -> str:
+    return node("Cast", node("Not", node("IsNaN", values)), to=TensorProto.INT32)
 
+
+def _search(node: _Graph, values: str, is_known: str, edges: list[Array]) -> str:
+    """The bins of ``values``, which is (rows, features), by a binary search of each one's edges."""
+    table = SearchTable.of(edges).edges[:, :N_BINS].ravel()
+    starts = np.arange(0, len(table), N_BINS, dtype=np.int32)
+    flat, place = node("Identity", table), node("Identity", starts)
+    for step in 128 >> np.arange(8, dtype=np.int32):
+        ahead = node("Add", place, step)
+        is_reached = node("LessOrEqual", node("Gather", flat, ahead), values)
+        place = node("Where", is_reached, ahead, place)
+    return node("Mul", node("Sub", place, starts - 1), is_known)
+
+
+def _look_up(node: _Graph, keys: str, places: dict[Any, int], default: int) -> str:
+    key_type = "strings" if isinstance(next(iter(places)), str) else "int64s"
+    table: dict[str, Any] = {
+        f"keys_{key_type}": list(places),
+        "values_int64s": list(places.values()),
+    }
+    return node("LabelEncoder", keys, domain=_ML, default_int64=default, **table)
+
+
+def _short_hash(node: _Graph, texts: str, bits: int) -> str:
+    whole = node("MurmurHash3", texts, domain=_MICROSOFT, seed=0, positive=1)
+    return node("Mod", node("Cast", whole, to=TensorProto.INT64), 1 << bits)
+
+
+def _bin_text(node: _Graph, column: Column, categories: list[Category], hash_bits: int) -> str:
     by_name, by_hash = places_of_categories(categories)
-    found = look_up(column.name, _MISSING_SPELLINGS | by_name, "strings")
+    found = _look_up(node, column.name, _MISSING_SPELLINGS | by_name, POOLED_CATEGORY)
     if by_hash:
-        whole = node("MurmurHash3", column.name, domain=_MICROSOFT, seed=0, positive=1)
-        short = node("Mod", node("Cast", whole, to=TensorProto.INT64), 1 << hash_bits)
+        short = _short_hash(node, column.name, hash_bits)
         is_unnamed = node("Equal", found, POOLED_CATEGORY)
-        found = node("Where", is_unnamed, look_up(short, by_hash, "int64s"), found)
+        found = node("Where", is_unnamed, _look_up(node, short, by_hash, POOLED_CATEGORY), found)
     return node("Gather", category_bins(len(categories)).astype(np.int32), found)
+
+
+def _bin_derived(node: _Graph, encoding: Encoding, derived: Derived) -> str:
+    slots = [encoding.slots[parent] for parent in derived.parents]
+    names = [slot.column.name for slot in slots]
+    if isinstance(derived, WordScore):
+        raise InputError(
+            f"The model reads {names[0]!r} as prose, which ONNX cannot do; train it again with "
+            "that column excluded."
+        )
+    if isinstance(derived, Elapsed):
+        seconds = node("Unsqueeze", node("Sub", *names) if names[1:] else names[0], [1])
+        return _search(node, seconds, _is_known(node, seconds), [derived.edges])
+    joint = node("Identity", 0)
+    for slot in slots:
+        product = node("Mul", node("Add", joint, _code(node, slot)), MULTIPLIER)
+        folded = node("Add", product, node("Div", product, 1 << CODE_BITS))
+        joint = node("Mod", folded, 1 << CODE_BITS)
+    places = {short: place for place, short in enumerate(derived.hashes.tolist())}
+    found = _look_up(node, node("Mod", joint, 1 << derived.hash_bits), places, default=-1)
+    return node("Gather", np.vstack([derived.bins, UNSEEN]).astype(np.int32), found)
+
+
+def _code(node: _Graph, slot: Slot) -> str:
+    name, kind = slot.column.name, slot.column.kind
+    if kind == "text":
+        is_null = node("Equal", _look_up(node, name, _MISSING_SPELLINGS, 0), NULL_CATEGORY)
+        return node("Where", is_null, NULL_CODE, _short_hash(node, name, CODE_BITS))
+    values = node("Gather", name, slot.position, axis=1) if kind == "vector" else name
+    is_code = node("Less", node("Abs", values), MAX_NUMBER_AS_CODE)
+    whole = node("Cast", node("Where", is_code, values, float(NULL_CODE)), to=TensorProto.INT64)
+    return node("Mod", whole, 1 << CODE_BITS)
 
 
 def _time_parts(node: _Graph, seconds: str) -> str:

@@ -62,7 +62,7 @@ class TrainOptions(TableOptions):
     )
     learning_rate: float | None = option(
         None,
-        "Shrinks each tree's leaf values. Default: from the minority's size.",
+        "Shrinks each tree's leaf values. Default: it starts low, and rises with the rounds.",
         above=0,
         at_most=2,
     )
@@ -73,10 +73,13 @@ class TrainOptions(TableOptions):
         "random", "How each task balances the classes."
     )
     selection: Literal["auto", "oss", "tomek", "cnn", "none"] | None = option(
-        None, "How each task cleans its majority. Default: auto, which is oss where it is safe."
+        None, "How each task cleans its majority. Default: oss, which auto means too."
     )
-    block_rows: int = option(
-        512, "Search for neighbours in blocks of about this many rows; 0 searches all.", at_least=0
+    block_rows: int | None = option(
+        None,
+        "Search for neighbours in blocks of about this many rows; 0 searches all. Default: from "
+        "the class ratio.",
+        at_least=0,
     )
     goal: str | None = option(
         None,
@@ -86,8 +89,8 @@ class TrainOptions(TableOptions):
     weight_col: str | None = option(None, "Column of row weights.", metavar="COL")
     time_col: str | None = option(
         None,
-        "Validate on the latest rows by this column, which is then no feature. Default: the time "
-        "of the event, if the table has one; that stays a feature.",
+        "The time of each row's event: the latest rows validate. Default: found among the dates "
+        "and timestamps.",
         metavar="COL",
     )
     label_delay: str | None = option(
@@ -95,6 +98,12 @@ class TrainOptions(TableOptions):
         "How long until a label is known, such as 7d, 12h, 30m or 0s. Training stops that long "
         "before the validation rows start.",
         metavar="TIME",
+    )
+    entity: list[str] | None = option(
+        None,
+        "Learn from the earlier rows of each card, device or patient in these columns, which are "
+        "then no features. card+address combines two. With label_delay, their labels count too.",
+        metavar="COL",
     )
     random_folds: bool = option(False, "Validate on random folds, even if the table has a time.")
     group_col: str | None = option(

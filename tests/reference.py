@@ -33,7 +33,14 @@ def without_links(d, y, rows):
         return not ((d[a, others] < d[a, b]) | (d[b, others] < d[a, b])).any()
 
     minority = [row for row in rows if y[row]]
-    return [a for a in rows if y[a] or not any(is_link(a, b) for b in minority)]
+    kept, paired = [], set()
+    for a in rows:
+        partners = [] if y[a] else [b for b in minority if b not in paired and is_link(a, b)]
+        if not partners:
+            kept.append(a)
+        elif d[a, partners[0]] == 0:  # among identical rows, a link is a pair
+            paired.add(partners[0])
+    return kept
 
 
 def select(d, y, order, method, rule):

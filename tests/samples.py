@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+START = pd.Timestamp("2024-01-01", tz="UTC")
+
 
 def payments(n_rows, seed=0):
     """Numbers, text, a Boolean, times and nulls, with about 6% fraud that each helps to find."""
@@ -20,6 +22,28 @@ def payments(n_rows, seed=0):
     table.loc[rng.random(n_rows) < 0.05, "amount"] = np.nan
     table.loc[rng.random(n_rows) < 0.05, "channel"] = None
     return table.assign(fraud=(rng.random(n_rows) < 1 / (1 + np.exp(-log_odds))).astype(int))
+
+
+def claims(n_rows, seed=0):
+    """Fraud that only derived features find: by codes, by the gap between two dates, and by prose."""
+    rng, traits = np.random.default_rng(seed), np.random.default_rng(99)
+    shops, clerks = rng.integers(600, size=n_rows), rng.integers(300, size=n_rows)
+    waited, is_suspect = rng.integers(400, size=n_rows), rng.random(n_rows) < 0.05
+    words = rng.choice(np.array([f"wörd{number}" for number in range(500)], object), (n_rows, 6))
+    words[is_suspect, 2] = "whiplash"
+    at = START + pd.to_timedelta(rng.integers(120 * 86400, size=n_rows), "s")
+    table = pd.DataFrame({
+        "at": at,
+        "opened": at - pd.to_timedelta(waited, "D"),
+        "shop": shops * 7919 - 10**6,
+        "clerk": [f"clerk-{number}" for number in clerks],
+        "note": [" ".join(row) for row in words],
+    })  # fmt: skip
+    for name in ("opened", "clerk", "note"):
+        table[name] = table[name].mask(rng.random(n_rows) < 0.03)
+    is_bad_shop, is_bad_clerk = traits.random(600) < 0.06, traits.random(300) < 0.06
+    signs = is_bad_shop[shops] * 1 + is_bad_clerk[clerks] + is_suspect + (waited < 20)
+    return table.assign(fraud=(rng.random(n_rows) < 1 / (1 + np.exp(4.5 - 4 * signs))).astype(int))
 
 
 def blobs(n_rows, n_columns, share=0.1, seed=0):

@@ -4,9 +4,10 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+from oss_spark import InputError
 from oss_spark.onnx import NULL_TEXT, to_onnx
 from oss_spark.sklearn import AdaBoostBalanceClassifier
-from samples import blobs
+from samples import blobs, claims
 
 
 def run(model, inputs):
@@ -70,6 +71,23 @@ def test_only_hashed_levels_need_more_than_the_standard_operators(fitted, table)
     assert domains(fitted.model_) == {"", "ai.onnx.ml"}
     assert domains(mixed) == {"", "ai.onnx.ml", "com.microsoft"}
     assert_agrees(mixed, rows)
+
+
+def test_rates_and_distances_are_exported_and_prose_is_refused():
+    rows = claims(12_000)
+    with pytest.raises(InputError, match="reads 'note' as prose"):
+        to_onnx(AdaBoostBalanceClassifier().fit(rows, rows["fraud"]).model_)
+    rows["kind"] = (rows.index % 2).astype(str)
+    model = AdaBoostBalanceClassifier(exclude=["note"]).fit(rows, rows["fraud"]).model_
+    assert {len(derived.parents) for derived in model.encoding.derived[1:]} == {1, 2}
+    assert_agrees(model, rows)
+
+
+def test_the_rates_of_a_vectors_slot_are_exported():
+    X = np.random.default_rng(0).integers([2, 3000], size=(20_000, 2)).astype(float)
+    model = AdaBoostBalanceClassifier().fit(X, X[:, 1] % 11 == 0).model_
+    assert model.encoding.derived[0].parents == (1,)
+    assert run(model, {"features": X})[0] == pytest.approx(model.probability(X), abs=1e-6)
 
 
 def test_a_column_with_more_levels_than_bins():

@@ -31,6 +31,15 @@ class UsingModel(Common):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class ReadingLog(Reading):
+    history: str | None = option(
+        None,
+        "For a model with entities: the log's rows from before the input's first.",
+        metavar="PATH",
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class NamingOutputs:
     probability_col: str = option("probability", "The name of that output.", metavar="COL")
     prediction_col: str = option("prediction", "The name of that output.", metavar="COL")
@@ -56,12 +65,15 @@ class Train(TrainOptions, Reporting, Reading, Labelled):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Predict(NamingOutputs, WriteOptions, UsingModel, Reading):
+class Predict(NamingOutputs, WriteOptions, UsingModel, ReadingLog):
     """Add a probability and a prediction to every row."""
 
     keep: list[str] | None = option(None, "Input columns to write. Default: all.", metavar="COL")
     explain: int | None = option(
-        None, "Add each row's K largest contributions, as `reasons`.", at_least=1, metavar="K"
+        None,
+        "Add each row's K leading reasons, with values and sentences.",
+        at_least=1,
+        metavar="K",
     )
     model_id_col: str | None = option(None, "Add the model's id as this column.", metavar="COL")
     max_drift: float | None = option(
@@ -70,7 +82,7 @@ class Predict(NamingOutputs, WriteOptions, UsingModel, Reading):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Evaluate(Reporting, UsingModel, Reading):
+class Evaluate(Reporting, UsingModel, ReadingLog):
     """Judge a model, or a column of scores, on labelled rows."""
 
     model: str = option("", "A model folder, or a registry.", metavar="DIR")
@@ -121,7 +133,7 @@ class Registered(Common):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Promote(Registered, Reading):
+class Promote(Registered, ReadingLog):
     """Make a model current, if it passes a floor and is no worse than the current one."""
 
     model: str = option("", "The candidate's folder.", required=True, metavar="DIR")

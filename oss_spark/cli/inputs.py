@@ -1,15 +1,24 @@
 """What the commands ask of their input."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from oss_spark.cli.declarations import Resample, Train
 from oss_spark.core.features.input_schema import ROLES
+from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.labels import Classes, describe_counts
+from oss_spark.engines.dataset import Dataset
 from oss_spark.errors import InputError
+from oss_spark.io.reading import Source
 from oss_spark.io.text.conversion import Needs
 from oss_spark.options import Label
+from oss_spark.workflows.history import Log
 
 _CLEARLY_RARE = 0.4
 
@@ -23,14 +32,19 @@ def needs_for_learning(options: Train | Resample) -> Needs:
             is_feature or name in [options.label, *roles]
         )
 
-    return Needs([options.label, *(options.features or []), *roles], uses, options.label)
+    entities = getattr(options, "entity", None) or []
+    ids = [*entities, *(name.strip() for entity in entities for name in entity.split("+"))]
+    names = [options.label, *(options.features or []), *roles]
+    return Needs(names, uses, options.label, kinds=dict.fromkeys(ids, "text"))
 
 
 def needs_for_scoring(model: Model | None, label: str | None = None, *others: str | None) -> Needs:
     """Scoring reads by the types that the model was trained on."""
     columns = model.encoding.columns if model else []
-    kinds: dict[str, str] = {column.name: column.kind for column in columns}
+    kinds = model.input_kinds if model else {}
     names = [*kinds, *filter(None, [label, *others])]
+    if model and model.history and model.history.uses_labels:
+        label = label or model.history.label
     categories = model.encoding.categories if model else {}
     named = {
         name: [category for category in categories[name] if isinstance(category, str)]
@@ -46,6 +60,33 @@ def needs_for_scoring(model: Model | None, label: str | None = None, *others: st
         width,
         remembered=model.text_reading if model else {},
     )
+
+
+def log_around(
+    source: Source, history: str | None, text_reading: Mapping[str, Any], stack: ExitStack
+) -> Log:
+    """Where history finds the rows that --where cut from ``source``, and those of --history."""
+
+    def read(name: str, recipe: Recipe, start: float, stop: float) -> Dataset:
+        label = recipe.label if recipe.uses_labels else None
+        uses = {*recipe.kinds, label}.__contains__
+        needs = Needs(list(recipe.kinds), uses, label, recipe.kinds, remembered=text_reading)
+        where = _days_between(recipe.time, start, stop)
+        return stack.enter_context(
+            Source.find(replace(source.options, where=where), name).read(needs)
+        )
+
+    return Log(
+        whole=partial(read, source.name) if source.options.where else None,
+        earlier=partial(read, history) if history else None,
+    )
+
+
+def _days_between(column: str, start: float, stop: float) -> str:
+    """A filter that a source can push down. It has a day to spare, for any time zone."""
+    days = np.array([start, stop], "int64").astype("datetime64[us]").astype("datetime64[D]")
+    quoted = "`" + column.replace("`", "``") + "`"
+    return f"{quoted} >= '{days[0] - 1}' and {quoted} < '{days[1] + 2}'"
 
 
 def require_rare(classes: Classes, weights: Mapping[Any, float], named: list[Label] | None) -> None:

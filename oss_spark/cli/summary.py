@@ -76,6 +76,9 @@ def _table(result: Result) -> Iterator[Line]:
 
 
 def _plan(result: Result) -> Iterator[Line]:
+    if history := result.get("history"):
+        by_entity = (f"{name} over {', '.join(own)}" for name, own in history["windows"].items())
+        yield "History", f"{'; '.join(by_entity)}. Scoring looks back {history['look_back']}."
     if "imbalance_ratio" in result:
         yield "Imbalance ratio", f"{result['imbalance_ratio']:,.1f} to 1"
         yield "Partitions (M)", f"{result['n_partitions']:,}"

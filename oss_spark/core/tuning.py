@@ -54,26 +54,73 @@ ORDER_REFERENCE_FEATURES = 32
 ORDER_SWEEPS = 4
 ORDER_PRIOR_ROWS = 5.0  # shrinks a rare category toward the middle
 
+# --- Derived features
+
+MAX_TIMES_IN_PAIRS = 6  # time columns whose distances from each other are features
+CYCLE_SLACK = 0.15  # of a cycle: 13 days of dates cover two weeks
+N_INNER_FOLDS = 6  # with the two further fits, they fill a vector register
+
+# Rates of categories.
+MIN_CATEGORIES_FOR_RATES = 32  # with fewer, a tree can single out any of them by itself
+MIN_UNEXPLAINED_FOR_RATES = 0.05  # of the label's variance, after the pilot
+MIN_AGREEMENT = 4.0  # in standard errors: what a column or a pair must show to get rates
+MIN_VARIANCE_OF_RATES = 0.2  # in log-odds; the tasks' trees learn fainter effects better alone
+MIN_GROWTH_OF_PAIR = 1.02
+RANKING_PILOT_TREES = 5  # enough to take out the main effects, and too few to learn categories
+# These bound the time, and the size of the model.
+MAX_RATED_COLUMNS = 16
+MAX_COLUMNS_IN_PAIRS = 9
+MAX_CATEGORIES_WITH_RATES = 2**17  # of one column or pair
+RATE_PRIOR_POSITIVES = 0.2  # shrinks a rare category toward the whole table's rate
+
+# Prose. A column of shorter or more repeated texts is better served as categories.
+MIN_DISTINCT_SHARE_OF_PROSE = 0.25
+MIN_WORDS_OF_PROSE = 2.5
+WORDS_BALANCE = 0.5  # 0 keeps the classes' true ratio, and 1 balances them
+WORDS_EPOCHS = 3  # few passes are the regularisation
+WORDS_STEP = 2.0
+WORDS_L1 = 0.5  # the sum of gradients from which a token counts
+WORDS_DAMPING = 0.3  # or a token's first step would be a full one, however small its gradient
+WORDS_STANDARD_ERRORS = 4  # by which the scores must part the classes for a task to use them
+
+# --- History
+
+# The windows to choose from: 1 and 10 seconds, 1 and 10 minutes, an hour, and then days.
+WINDOW_SECONDS = (1, 10, 60, 600, 3600, *(86_400 * days for days in (1, 3, 7, 14, 30, 90, 365)))
+MAX_WINDOW_SHARE = 1 / 3.5  # of the log's span: with a longer one, few rows have a full past
+MIN_ROWS_IN_WINDOW = 0.02  # at an entity's mean pace. Only bursts fill such a window.
+MIN_WINDOW_RATIO = 3  # between one window and the next
+MAX_WINDOWS = 5
+MAX_AMOUNTS = 3
+MIN_VALUES_OF_AMOUNT = 16
+MAX_NEGATIVE_SHARE = 0.05  # of an amount's values, such as refunds, for a ratio to make sense
+MIN_USUAL_GAP = 0.02  # of the longest window: so much of a look-back may always be lacking
+MIN_CATEGORIES_OF_ENTITY = 200  # for a note to suggest a column
+
 # --- Default settings
 
 # Few minority rows call for small, regularised steps; many can support bold ones.
 MINORITY_SIZES = (200, 5000)
-N_ROUNDS = BySize(300, 100)
-LEARNING_RATE = BySize(0.1, 0.4)
 MAX_DEPTH = BySize(6, 8)
-ROWS_PER_TREE = BySize(3000, 10_000)
-L2 = BySize(0.3, 2.0)
-# Beside a large majority, small steps gain nothing, and every tree is one more to score. So for the
-# rounds and the rate, this many majority rows count as one minority row, up to a limit.
-MAJORITY_ROWS_PER_MINORITY_ROW = 100
-MAX_MINORITY_ROWS_FROM_MAJORITY = 2000
+L2 = BySize(0.2, 4.0)
+# The rate starts low and rises. A noisy table stops while its steps are still small, and one with
+# much to learn soon takes bold ones.
+FIRST_LEARNING_RATE = BySize(0.05, 0.1)
+ROUNDS_PER_DOUBLING = 100
+MAX_LEARNING_RATE = 0.8
+# A tree's sample grows too, with the square of the rounds.
+ROWS_PER_TREE = BySize(2500, 10_000)
+ROUNDS_TO_DOUBLE_ROWS = 400
+MAX_ROWS_GROWTH = 16
+MAX_ROUNDS = 3000  # it bounds the time to fit and to score
+BLIND_ROUNDS = 80  # where a task's held-out rows lack a class, and cannot tell when to stop
 
 # --- Small tables
 
 # Only a table that is small in both classes gains from what follows; others lose much by it.
-SMALL_MINORITY = 1000
-SMALL_MAJORITY = 6000  # distinct rows
-SMALL_ROWS_PER_TREE = BySize(1500, 10_000)
+# The *caution*, which is the product of these two, is how much of it a table gets.
+CAUTION_BY_MINORITY = {500: 1.0, 2000: 0.0}
+CAUTION_BY_MAJORITY = {3000: 1.0, 12_000: 0.0}  # distinct rows
 # Deep splits find only noise among many features, or with too few rows for the leaves.
 SMALL_DEPTH_BY_FEATURES = {25: 7, 80: 5}
 SMALL_MIN_DEPTH = 5.0
@@ -94,10 +141,11 @@ LINEAR_TREE_DEPTH = 5  # a staircase of 32 steps follows a line closely enough
 
 PILOT_SETTINGS: dict[str, Any] = {
     "algorithm": "logistic",
-    "is_small_table": False,
+    "caution": 0.0,
     "n_rounds": 20,
     "max_depth": 6,
     "learning_rate": 0.5,
+    "max_learning_rate": 0.5,
     "rows_per_tree": 3000,
     "l2": 2.0,
 }
@@ -110,6 +158,8 @@ MAX_MISSING_TIMES = 0.01  # a time that is often missing is not that of the even
 MAX_DAYS_OF_PLAIN_LOG = 3 * 366  # dates that span longer may describe people or accounts
 MAX_RANK_CORRELATION = 0.9  # beyond it a feature restates the date, as an age does a birth date
 MIN_FLATTERY = 0.01  # in ROC AUC: what random folds must add for a date to be the event's
+# And by this many standard errors, which leave out the pilots' own noise, about as large again.
+FLATTERY_STANDARD_ERRORS = 3.5
 
 # --- Repeated rows
 
@@ -140,17 +190,14 @@ MIN_REDUCTION = 1.5  # a majority that would shrink by less is not worth a pilot
 UNIFORM_SHARE = 0.15  # of the kept rows is drawn uniformly, which bounds every weight
 PILOT_ODDS_POWER = 0.8  # 0 would sample uniformly, and 1 in proportion to the pilot's odds
 
-# --- One-sided selection, where it is `auto`
+# --- Neighbours
 
-# On a small table, each majority row near the border is needed.
-MIN_ROWS_TO_SELECT = 160_000  # distinct ones of the majority
-MAX_MEAN_COPIES_TO_SELECT = 1.1  # where rows repeat, one removal takes all the rows of a kind
-# Over many features, or mostly categories, distances are all alike: the search only takes longer.
-MAX_FEATURES_TO_SELECT = 100
-MAX_CATEGORY_SHARE_TO_SELECT = 0.5
-MAX_TOMEK_SHARE = 0.01  # of the majority: more Tomek links mean overlapping classes, not noise
+SELECTION_FEATURES = 4  # over which a task measures distances
+# Condensing removes about one in this many of a block's majority, and the search grows with it.
+MINORITY_PER_BLOCK = 12
+MAX_BLOCK_ROWS = 1024
 SAMPLE_ROWS_PER_BLOCK = 12  # enough to learn the cuts between the blocks of a neighbour search
-SMOTE_BLOCK_FACTOR = 8  # SMOTE searches the minority alone, so it can afford larger blocks
+SMOTE_BLOCK_ROWS = 4096  # SMOTE searches the minority alone, so it can afford larger blocks
 
 # --- Growing a tree
 
@@ -172,14 +219,13 @@ MAX_NEWTON_STEP = 3.0  # a leaf with almost no hessian would overshoot without b
 # --- Early stopping
 
 ROUNDS_PER_STAGE = 10  # between two looks at the held-out loss
-SMALL_ROUNDS_PER_STAGE = 20  # a small table's trees take smaller steps
-NEGLIGIBLE_LOSS = 0.005  # a gain in log loss, for each held-out minority row
+NEGLIGIBLE_LOSS = 0.01  # a gain in log loss, for each held-out minority row
 # Calibration will undo a task's overconfidence, so the loss is that of margins times this.
 STOPPING_MARGIN_FACTOR = 0.7
 # The merged vote averages away much of what one task overfits, so a task is patient. It waits this
 # many stages after the best, or this share of the stages that led to it, whichever is more.
-PATIENCE_STAGES = 3
-PATIENCE_SHARE = 0.5
+PATIENCE_STAGES = 4  # twice as many at full caution, where the held-out loss is noisy
+PATIENCE_SHARE = 0.35
 
 # --- The merge
 

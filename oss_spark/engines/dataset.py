@@ -25,6 +25,20 @@ class Total(Protocol):
     def add(self, term: Any) -> None: ...
 
 
+class Scan(Protocol):
+    """Computes new columns from rows that come sorted by ``group``, and within it in some order."""
+
+    @property
+    def group(self) -> str:
+        """A column of hashes. A row that has 0 there is in no group."""
+
+    @property
+    def outputs(self) -> list[str]: ...
+
+    def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Any]]:
+        """The same rows in chunks, each with its outputs as a float32 matrix."""
+
+
 class Dataset(ABC):
     """A table that is read, lazily, as Arrow batches. Nothing may rely on their order or sizes."""
 
@@ -104,6 +118,21 @@ class Dataset(ABC):
         """With the columns ``outputs`` added, by a ``compute`` that sees a group's rows at once.
 
         ``group_of`` numbers rows from ``inputs``. The result is cached for the block.
+        """
+
+    @abstractmethod
+    def scan_groups(
+        self,
+        scans: Sequence[Scan],
+        order: str,
+        inputs: Sequence[str],
+        others: Self | None,
+        keeps_order: bool,
+    ) -> Self:
+        """With every scan's outputs added, which are missing for a row in no group.
+
+        A scan sees only ``inputs``, of these rows and of ``others``. Rows that agree in all of those
+        must get the same outputs. ``keeps_order`` asks that the rows stay in their order.
         """
 
     @abstractmethod

@@ -19,13 +19,14 @@ from pyspark.sql import functions as F
 
 from oss_spark.core.scoring.model import Model as Trained
 from oss_spark.engines.spark.dataset import SparkDataset
-from oss_spark.errors import python_messages, require_columns, warn
+from oss_spark.errors import InputError, python_messages, require_columns, warn
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import ModelReader, ModelWriter, ParamsWriter
 from oss_spark.ml.slots import Slots
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.evaluation import evaluate
-from oss_spark.workflows.scoring import SCORE, drift, explain, require_free, score
+from oss_spark.workflows.history import Log, history_for_scoring
+from oss_spark.workflows.scoring import REASONS, SCORE, drift, explain, require_free, score
 from oss_spark.workflows.training import train
 
 
@@ -59,6 +60,10 @@ class AdaBoostBalanceClassifier(
     def _fit(self, dataset: DataFrame) -> "AdaBoostBalanceModel":
         options = self._options(dataset.columns)
         rows, slots = SparkDataset(dataset), Slots.of_only_feature(dataset, options.features)
+        if slots and options.entity:
+            raise InputError(
+                "entity needs plain columns; give featuresCol a list of them, not a vector."
+            )
         if slots and slots.has_categories:
             rows, options.features = slots.as_columns(rows), slots.names
         trained = train(rows, self.getLabelCol(), options)
@@ -85,6 +90,13 @@ class AdaBoostBalanceModel(
     def __init__(self, trained: Trained) -> None:
         super().__init__()
         self._trained = trained
+        self._log = Log()
+
+    def withHistory(self, earlier: DataFrame) -> "AdaBoostBalanceModel":
+        """A copy for which ``earlier`` holds the log's rows from before any table that it is given."""
+        model = self.copy()
+        model._log = Log(earlier=lambda *_: SparkDataset(earlier))
+        return model
 
     @property
     def trained(self) -> Trained:
@@ -124,7 +136,8 @@ class AdaBoostBalanceModel(
         rows = SparkDataset(dataset)
         require_free(["reasons"], rows.names, "rename that column")
         explained = explain(self._inputs(rows), self.trained, k)
-        return explained.select(explained.names, [*rows.names, "reasons"]).named()
+        kept = [*explained.names[: len(rows.names)], REASONS]
+        return explained.select(kept, [*rows.names, "reasons"]).named()
 
     def drift(self, dataset: DataFrame) -> list[dict[str, Any]]:
         """How far each column, and the alert rate, is from training."""
@@ -145,10 +158,24 @@ class AdaBoostBalanceModel(
         }
         outputs.pop("", None)
         require_free(outputs, rows.names, "set predictionCol, probabilityCol or rawPredictionCol")
-        named = with_score.select(with_score.names, [*rows.names, SCORE])
+        named = with_score.select(with_score.names[: len(rows.names)], rows.names)
         return named.with_expressions(outputs, rows.names).named()
 
+    @python_messages()
     def _inputs(self, rows: SparkDataset) -> SparkDataset:
+        """``rows``, and then any columns that the model derives from history."""
+        if self._trained.history and rows.named().isStreaming:
+            raise InputError(
+                "A stream cannot look at an entity's earlier rows, which this model needs; score "
+                "each batch in foreachBatch, with model.withHistory(earlier_rows)."
+            )
+        rows, notes = history_for_scoring(
+            self._with_vector(rows), self._trained, self._log, keeps_order=True
+        )
+        warn(notes)
+        return rows
+
+    def _with_vector(self, rows: SparkDataset) -> SparkDataset:
         """``rows``, with ``featuresCol`` standing in for the one vector that the model knows."""
         trained, (first, *others) = self._trained, self._trained.encoding.columns
         known = trained.vector_col or (

@@ -11,14 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 import oss_spark
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.model import Model
-from oss_spark.core.table.tables import UNNAMED
+from oss_spark.core.table.tables import UNNAMED, Table
 from oss_spark.core.threads import single_threaded_blas
 from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.errors import python_messages, warn
 from oss_spark.options import TrainOptions, subset
 from oss_spark.sklearn.inputs import LABEL, as_dataset, index_note, read_table, seed_of, with_column
 from oss_spark.workflows.evaluation import evaluate
-from oss_spark.workflows.scoring import REASONS, drift, explain
+from oss_spark.workflows.scoring import drift
 from oss_spark.workflows.training import train
 
 
@@ -57,32 +57,47 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
             model = train(rows, LABEL, options)
         warn(model.notes)
         given = list(map(str, getattr(self, "feature_names_in_", [])))
-        return self._adopt(replace(model, label=label, input_columns=given))
+        recipe = model.history and replace(model.history, label=label or "label")
+        return self._adopt(replace(model, label=label, input_columns=given, history=recipe))
 
-    def predict_proba(self, X: Any) -> Array:
-        """Both classes' probabilities, in the order of ``classes_``."""
-        check_is_fitted(self)
-        return self.model_.predict_proba(read_table(self, X, fitting=False), self.n_jobs)
+    def predict_proba(self, X: Any, history: Any = None) -> Array:
+        """Both classes' probabilities, in the order of ``classes_``.
 
-    def predict(self, X: Any) -> Array:
+        With ``entity``, ``history`` holds the log's rows from before the first of ``X``.
+        """
+        table = self._table(X)
+        return self.model_.predict_proba(table, self.n_jobs, history)
+
+    def predict(self, X: Any, history: Any = None) -> Array:
         """The positive class wherever its probability reaches ``threshold_``."""
-        check_is_fitted(self)
-        return self.model_.predict(read_table(self, X, fitting=False), self.n_jobs)
+        table = self._table(X)
+        return self.model_.predict(table, self.n_jobs, history)
 
-    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, Any]:
+    @python_messages()
+    def evaluate(
+        self, X: Any, y: Any, sample_weight: Any = None, history: Any = None
+    ) -> dict[str, Any]:
         """What ``oss-spark evaluate --json`` prints."""
-        weight = None if sample_weight is None else "(sample_weight)"
-        added = {LABEL: y} | ({weight: sample_weight} if weight else {})
-        return evaluate(self._rows(X, added), self.model_, LABEL, weight)[0]
+        table = with_column(self._table(X), LABEL, y)
+        labels = table.columns.pop(LABEL)
+        if recipe := self.model_.history:
+            table.columns[recipe.label] = labels
+        table = with_column(self.model_.as_inputs(table, self.n_jobs, history), LABEL, labels)
+        if weight := None if sample_weight is None else "(sample_weight)":
+            table = with_column(table, weight, sample_weight)
+        return evaluate(LocalDataset.of(table, self.n_jobs), self.model_, LABEL, weight)[0]
 
-    def explain(self, X: Any, k: int = 3) -> list[list[dict[str, Any]]]:
+    def explain(self, X: Any, k: int = 3, history: Any = None) -> list[list[dict[str, Any]]]:
         """Each row's reasons, as ``oss-spark predict --explain`` gives them."""
-        explained = explain(self._rows(X, {}), self.model_, k).select([REASONS])
-        return [row for own in explained.batches(lambda batch: batch[0].to_pylist()) for row in own]
+        table = self._table(X)
+        return self.model_.reasons(table, k, self.n_jobs, history)
 
-    def drift(self, X: Any) -> list[dict[str, Any]]:
+    @python_messages()
+    def drift(self, X: Any, history: Any = None) -> list[dict[str, Any]]:
         """How far each column, and the alert rate, is from training."""
-        return drift(self._rows(X, {}), self.model_)
+        table = self._table(X)
+        inputs = self.model_.as_inputs(table, self.n_jobs, history)
+        return drift(LocalDataset.of(inputs, self.n_jobs), self.model_)
 
     def set_goal(self, goal: str) -> Self:
         """Choose the threshold anew, without retraining."""
@@ -117,14 +132,9 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
             )
         return self.model_.importances
 
-    def _rows(self, X: Any, added: dict[str, Any]) -> LocalDataset:
+    def _table(self, X: Any) -> Table:
         check_is_fitted(self)
-        table = read_table(self, X, fitting=False).matching(
-            self.model_.encoding.columns, self.model_.input_columns
-        )
-        for name, values in added.items():
-            table = with_column(table, name, values)
-        return LocalDataset.of(table, self.n_jobs)
+        return read_table(self, X, fitting=False)
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.classes_ = model, model.classes_

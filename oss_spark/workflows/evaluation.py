@@ -1,15 +1,14 @@
 """Judge a model, or a column of scores, on labelled rows."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.model import Model
-from oss_spark.core.table.labels import Classes, find_value, unlabelled_note
+from oss_spark.core.table.labels import unlabelled_note
 from oss_spark.engines.dataset import Dataset
-from oss_spark.errors import InputError, listing
+from oss_spark.errors import InputError
 from oss_spark.workflows.scoring import SCORE, score
 from oss_spark.workflows.tallying import Labelling, Segment, tally_scores
 
@@ -65,25 +64,13 @@ def labelling_for(
 ) -> Labelling:
     saved = model.weight_col
     weight = weight or (saved if saved in rows.names else None)
-    return Labelling(label_of(model, label), partial(is_positive, model.classes), weight, by)
+    return Labelling(label_of(model, label), model.classes.is_positive, weight, by)
 
 
 def label_of(model: Model | None, named: str | None = None) -> str:
     if label := named or (model and model.label):
         return str(label)
     raise InputError("There is no model that knows the label's name; pass --label.")
-
-
-def is_positive(classes: Classes, value: Any) -> bool:
-    known = classes.positive + classes.negative
-    try:
-        return find_value(value, known) in classes.positive
-    except InputError:
-        if classes.is_grouped:  # some classes against the rest take in any new one
-            return False
-        raise InputError(
-            f"The label holds {value!r}, but the model knows {listing(known)}; fix or drop those rows."
-        ) from None
 
 
 def _figures(segment: Segment, threshold: float | None, tops: Sequence[float]) -> Figures:

@@ -20,11 +20,11 @@ from oss_spark.core.features.input_schema import (
     with_weight,
 )
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, describe
+from oss_spark.core.table.columns import Column, choose_features, describe, is_time
 from oss_spark.core.table.labels import MAX_CLASSES, Classes, read_labels, unlabelled_note
 from oss_spark.engines.dataset import Batches, Dataset
 from oss_spark.errors import InputChanged, listing, require_columns
-from oss_spark.options import TableOptions
+from oss_spark.options import TableOptions, TrainOptions
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def find_classes(
     """Which columns play which part, and which labels form which class."""
     require_columns([label], rows.names, "the label")
     features, roles = needed_columns(rows.names, options, label)
-    columns = _describe(rows, features)
+    columns = _describe(rows, _without_time_unless_calendar(features, roles, rows.schema))
     log.info("Counting the classes")
     counts = count_labels(rows, label, roles)
     classes = Classes.choose(counts.rows, options.positive, counts.weights)
@@ -68,7 +68,9 @@ def find_classes(
     if approve:
         approve(classes, counts.weights)
     times = time_candidates(options, rows.schema)
-    return InputSchema(columns, label, classes.minority, roles, times, options.seed), classes
+    is_training = isinstance(options, TrainOptions)
+    inputs = InputSchema(columns, label, classes.minority, roles, times, options.seed, is_training)
+    return inputs, classes
 
 
 def profile_columns(
@@ -91,6 +93,15 @@ def profile_columns(
             profile.notes = [f"Left out as row ids: {listing(ids)}. Exclude them to save a pass."]
     profile.notes += unlabelled_note(classes.n_unlabelled)
     return inputs, profile
+
+
+def _without_time_unless_calendar(
+    features: list[str], roles: dict[str, str], schema: pa.Schema
+) -> list[str]:
+    """A time that is given as a number or as text has no hour or weekday to offer."""
+    name = roles.get("time_col")
+    is_feature = name is None or is_time(schema.field(name).type)
+    return features if is_feature else choose_features(schema.names, features, [str(name)])
 
 
 def _describe(rows: Dataset, features: list[str]) -> list[Column]:

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from oss_spark.core.scoring.drift import Seen, measure
-from oss_spark.core.scoring.explanation import Explainer
 from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.reasons import REASON
 from oss_spark.core.table.columns import require_kinds
 from oss_spark.engines.dataset import Batch, Batches, Dataset, Total
 from oss_spark.errors import InputError
@@ -18,7 +18,6 @@ D = TypeVar("D", bound=Dataset)
 
 # The names of the new columns, which no user's column has.
 SCORE, PREDICTION, REASONS = "\x1fscore", "\x1fprediction", "\x1freasons"
-_REASONS_TYPE = pa.list_(pa.struct({"column": pa.string(), "contribution": pa.float64()}))
 
 
 def score(rows: D, model: Model) -> D:
@@ -43,10 +42,10 @@ def predict(rows: Dataset, model: Model) -> tuple[Dataset, Total]:
 
 
 def explain(rows: D, model: Model, k: int) -> D:
-    """With each row's ``k`` strongest ``REASONS``."""
-    explainer, outputs = Explainer.of(model), pa.schema({REASONS: _REASONS_TYPE})
+    """With each row's ``k`` leading ``REASONS``."""
+    outputs = pa.schema({REASONS: pa.list_(REASON)})
     return rows.map_batches(
-        lambda batch: [explainer.reasons(_columns(model, batch), k)],
+        lambda batch: [model.explain(_columns(model, batch), k)],
         _features(rows, model),
         outputs,
     )
@@ -71,7 +70,7 @@ def _features(rows: Dataset, model: Model) -> list[str]:
     if model.is_given_as_vector(rows.names):
         return [str(model.vector_col)]
     require_kinds(model.encoding.columns, rows.schema)
-    return [column.name for column in model.encoding.columns]
+    return model.column_names
 
 
 def _columns(model: Model, batch: Batch) -> Batch:

@@ -98,7 +98,7 @@ def _judge_group(
     batch = sampling.inputs.labelled(group)
     keys = sampling.inputs.keys(batch)
     first, places = find_distinct(keys)
-    counts, is_linked = np.bincount(places).astype(np.float64), np.zeros(len(first), bool)
+    counts, linked = np.bincount(places).astype(np.float64), np.zeros(len(first))
     staying, steps = counts, STEPS.get(sampling.method, ())
     if len(batch) and steps and (minority is None or "cnn" in steps):
         cloud = _cloud(
@@ -106,7 +106,7 @@ def _judge_group(
         )
         if minority is None:
             options = sampling.options
-            staying, is_linked = select_in_blocks(
+            staying, linked = select_in_blocks(
                 cloud, options.block_rows, sampling.method, options.condense
             )
         else:
@@ -114,9 +114,8 @@ def _judge_group(
             for part in cloud.shards(np.flatnonzero(~minority_of(cloud.keys))):
                 staying[part] = condense_in_batch(cloud.points(part), minority, sampling.anchor)
     serials = number_copies(batch, places, tiebreak_columns)
-    kinds = np.where(
-        serials >= staying[places], REDUNDANT, np.where(is_linked[places], BORDERLINE, SAFE)
-    )
+    kinds = np.where(serials < linked[places], BORDERLINE, SAFE)
+    kinds[serials >= staying[places]] = REDUNDANT
     in_first_copy = (staying[places] * ((serials == 0) & ~minority_of(keys))).astype(np.int64)
     columns = [keys.view(np.int64), serials, kinds.astype(np.int8), in_first_copy]
     is_labelled = np.asarray(read_labels(group.column(sampling.inputs.label)).is_valid())
@@ -135,14 +134,16 @@ def _with_links(rows: Dataset, sampling: Sampling, minority: Points) -> Dataset:
     ) -> Any:
         return majority.fold(partial(_on_points, sampling, function), merge, n_rows=sampling.n_rows)
 
-    linked = find_links(over_majority, minority)
+    links = find_links(over_majority, minority)
 
     def mark(batch: Batch) -> list[Array]:
-        kinds = np.array(batch.column(KIND))
-        kinds[np.isin(keys_of(batch), linked) & (kinds == SAFE)] = BORDERLINE
+        kinds, keys = np.array(batch.column(KIND)), keys_of(batch)
+        own = np.flatnonzero(np.isin(keys, links.keys) & (kinds == SAFE))
+        n_linked = links.copies[links.keys.searchsorted(keys[own])]
+        kinds[own[np.asarray(batch.column(SERIAL))[own] < n_linked]] = BORDERLINE
         return [kinds]
 
-    return rows.map_batches(mark, [KEY, KIND], pa.schema({KIND: pa.int8()}))
+    return rows.map_batches(mark, [KEY, SERIAL, KIND], pa.schema({KIND: pa.int8()}))
 
 
 def _on_points(

@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.labels import read_labels
 from oss_spark.core.table.tables import Table
@@ -21,6 +24,7 @@ from oss_spark.engines.dataset import Batches, Dataset
 from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.errors import InputChanged
 from oss_spark.options import TrainOptions
+from oss_spark.workflows.history import Log, history_for_training, plan_history
 from oss_spark.workflows.profiling import Approve, find_classes, profile_columns
 
 log = logging.getLogger(__name__)
@@ -31,7 +35,48 @@ _BLOCK_BYTES = 2**23  # of bins gathered before they are routed: few, large bloc
 Parcel = tuple[Rows, Receipt]
 
 
-def train(rows: Dataset, label: str, options: TrainOptions, approve: Approve = None) -> Model:
+def train(
+    rows: Dataset,
+    label: str,
+    options: TrainOptions,
+    approve: Approve = None,
+    source: Log | None = None,
+) -> Model:
+    given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
+    with _with_history(rows, label, options, approve, source) as (rows, options, recipe):
+        model = _train_on_fixed_rows(rows, label, options, approve)
+    return replace(model, input_columns=given, history=recipe)
+
+
+def outline(rows: Dataset, label: str, options: TrainOptions, source: Log) -> dict[str, Any]:
+    """The features and the plan, with nothing trained."""
+    with _with_history(rows, label, options, None, source) as (rows, options, _):
+        return prepare(rows, label, options).outline()
+
+
+@contextmanager
+def _with_history(
+    rows: Dataset, label: str, options: TrainOptions, approve: Approve, source: Log | None
+) -> Iterator[tuple[Dataset, TrainOptions, Recipe | None]]:
+    """The rows and options to train with: an entity's history takes the place of its ids."""
+    require_sense(options)
+    if not options.entity:
+        yield rows, options, None
+        return
+    recipe = plan_history(rows, label, options, approve)
+    ids = [column for entity in recipe.entities for column in entity.columns]
+    options = replace(
+        options,
+        features=options.features and [*options.features, *recipe.features],
+        exclude=[*(options.exclude or []), *ids],
+    )
+    with history_for_training(rows, recipe, source or Log()).cached() as extended:
+        yield extended, options, recipe
+
+
+def _train_on_fixed_rows(
+    rows: Dataset, label: str, options: TrainOptions, approve: Approve
+) -> Model:
     """Most tables read again faster than a cache fills, so only one that changes is cached."""
     try:
         return _train(rows, label, options, approve)
@@ -43,7 +88,6 @@ def train(rows: Dataset, label: str, options: TrainOptions, approve: Approve = N
 
 def prepare(rows: Dataset, label: str, options: TrainOptions, approve: Approve = None) -> Training:
     """All that comes before the map."""
-    require_sense(options)
     inputs, classes = find_classes(rows, label, options, approve)
     inputs, profile = profile_columns(rows, inputs, classes, options)
     return Training.prepare(inputs, classes, profile, options)
@@ -68,13 +112,11 @@ def _train(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -
         raise InputChanged
     results, receipts = zip(*outcomes, strict=True)
     label_type = read_labels(pa.nulls(0, rows.schema.field(label).type)).type
-    model = training.reduce(results, receipts[0], label, str(label_type))
-    given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
-    return replace(model, input_columns=given)
+    return training.reduce(results, receipts[0], label, str(label_type))
 
 
 def _route(binner: Binner, plan: Plan, batches: Batches) -> Iterator[tuple[int, Parcel]]:
-    for block in _blocks(binner, batches):
+    for block in _blocks(binner, plan, batches):
         parts, receipts = zip(*block, strict=True)
         rows = Rows.stack(parts).distinct()  # so that a much repeated row makes no straggler
         receipt = reduce(add, receipts)
@@ -82,12 +124,12 @@ def _route(binner: Binner, plan: Plan, batches: Batches) -> Iterator[tuple[int, 
             yield task, (plan.route(rows, task), receipt)
 
 
-def _blocks(binner: Binner, batches: Batches) -> Iterator[list[Parcel]]:
+def _blocks(binner: Binner, plan: Plan, batches: Batches) -> Iterator[list[Parcel]]:
     block: list[Parcel] = []
     for batch in batches:
         rows, receipt = binner.rows(binner.inputs.labelled(batch))
         block.append((rows.distinct(), receipt))
-        if sum(part.bins.nbytes + part.keys.nbytes for part, _ in block) >= _BLOCK_BYTES:
+        if sum(len(part) * plan.row_bytes + part.keys.nbytes for part, _ in block) >= _BLOCK_BYTES:
             yield block
             block = []
     if block:

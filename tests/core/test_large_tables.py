@@ -88,7 +88,7 @@ def test_distillation_follows_the_whole_vote_with_fewer_trees(lower, monkeypatch
     monkeypatch.setattr(driver, "distil", None)
     lower(MAX_TASKS=20)
     whole = fit(**options)
-    assert [len(model.trees) for model in (only_kept, distilled, whole)] == [100, 140, 400]
+    assert [model.summary["trees"] for model in (only_kept, distilled, whole)] == [100, 140, 400]
 
     def error(model):
         gaps = model.probability(NEW_X) - whole.probability(NEW_X)
@@ -96,16 +96,6 @@ def test_distillation_follows_the_whole_vote_with_fewer_trees(lower, monkeypatch
 
     assert error(distilled) < 0.7 * error(only_kept)
     assert_sound(distilled)
-
-
-@pytest.mark.parametrize(("tomek_share", "method"), [(0.0, "cnn"), (1.0, "oss")])
-def test_selection_starts_by_itself_on_a_large_majority(lower, tomek_share, method):
-    lower(MIN_ROWS_TO_SELECT=5000, MAX_TOMEK_SHARE=tomek_share)
-    model = fit()
-    assert set(by_task(model, "selection")) == {method}
-    assert model.summary["removed_by_cnn"] > 0
-    assert (model.summary["removed_by_tomek"] > 0) == (method == "oss")
-    assert_sound(model)
 
 
 @pytest.mark.parametrize(("width", "size"), [(1, 8192), (256, 8192), (512, 4096), (20_000, 1024)])
@@ -131,7 +121,8 @@ def test_batches_slabs_and_row_order_leave_the_model_alone(lower, monkeypatch):
 def test_smote_in_many_chunks_is_sound(monkeypatch):
     monkeypatch.setattr(task, "_SMOTE_CHUNK_VALUES", 4000)
     model = fit(oversampling="smote")
-    lacking = by_task(model, "majority_rows") - by_task(model, "minority_rows")
+    removed = by_task(model, "removed_by_cnn") + by_task(model, "removed_by_tomek")
+    lacking = by_task(model, "majority_rows") - removed - by_task(model, "minority_rows")
     assert np.array_equal(by_task(model, "added_by_oversampling"), lacking)
     assert_sound(model)
 

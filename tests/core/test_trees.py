@@ -94,7 +94,7 @@ def boosted(bins, y, weights, **changes):
         TrainOptions(n_rounds=12, max_depth=3, learning_rate=0.5),
         np.zeros(bins.shape[1], bool),
     )
-    chosen = replace(settle(options, (500, 50), 500, is_category), **changes)
+    chosen = replace(settle(options, (500, 50), 500, len(is_category)), **changes)
     rows = Rows.of(bins, y.astype(np.uint64), weights)
     copies = weights[y == 0].sum() / weights[y == 1].sum()
     stages = Booster(rows, copies, layout_of(bins, is_category), chosen).grow(
@@ -104,17 +104,15 @@ def boosted(bins, y, weights, **changes):
 
 
 @pytest.mark.parametrize("algorithm", ["discrete", "gentle", "logistic"])
-@pytest.mark.parametrize("is_small_table", [False, True])
-def test_leaf_values_and_gradients_follow_adaboost(algorithm, is_small_table):
+@pytest.mark.parametrize("caution", [0.0, 0.4, 1.0])
+def test_leaf_values_and_gradients_follow_adaboost(algorithm, caution):
     rng = np.random.default_rng(1)
     y = (np.arange(400) >= 340).astype(int)
     bins = (rng.integers(1, 9, size=(400, 3)) + y[:, None]).astype(np.uint8)
     weights = rng.integers(1, 4, 400).astype(float)
     weights /= weights[y == 1].mean()
-    trees, chosen = boosted(bins, y, weights, algorithm=algorithm, is_small_table=is_small_table)
-    expected = reference.leaf_values(
-        trees, bins, y, weights, algorithm, 0.5, chosen.l2, is_small_table
-    )
+    trees, chosen = boosted(bins, y, weights, algorithm=algorithm, caution=caution)
+    expected = reference.leaf_values(trees, bins, y, weights, algorithm, 0.5, chosen.l2, caution)
     assert len(trees) == 12
     assert trees.leaf_values == pytest.approx(expected, abs=2e-4)
 
@@ -218,18 +216,21 @@ def test_gradients_follow_their_formulas(algorithm):
     assert scaling.total_gradient == gradients.sum()
 
 
-def test_sampled_rows_are_those_at_each_stride_and_stand_for_the_rest():
+@pytest.mark.parametrize("flattening", [0.0, 0.3, 1.0])
+def test_sampled_rows_are_those_at_each_stride_and_stand_for_the_rest(flattening):
     weights = np.random.default_rng(0).lognormal(sigma=2, size=5000)
-    state, _ = start_gradients(weights, 4000, 1.0, ALGORITHMS.index("logistic"))
+    state, _ = start_gradients(weights, 4000, 3.0, ALGORITHMS.index("logistic"))
     sizes, hessians = np.divmod(state.packed, 2**32)
     stride = 2.0**21
-    sample = njit(lambda state: draw_rows(state, stride, 0.25, False))(state)
+    sample, _ = njit(lambda state: draw_rows(state, stride, 0.25, flattening))(state)
     running = 0.25 + np.minimum(sizes / stride, 1).cumsum()
     rows = np.flatnonzero(np.diff(running.astype(int), prepend=0))
     factors = np.maximum(stride / sizes[rows], 1)
     assert sample.rows.tolist() == rows.tolist()
     assert sample.gradients == pytest.approx(np.where(rows < 4000, -1, 1) * sizes[rows] * factors)
-    assert sample.hessians == pytest.approx(hessians[rows] * factors)
+    own, flat = hessians[rows] * factors, weights[rows] * factors
+    flat *= own.sum() / flat.sum()
+    assert sample.hessians == pytest.approx(own + flattening * (flat - own), rel=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

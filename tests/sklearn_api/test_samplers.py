@@ -58,7 +58,7 @@ def test_columns_are_standardised_and_a_null_is_the_median():
     X *= [1, 1000, 0.001]
     expected = reference.without_links(reference.distances(X, scale=True), y, range(201))
     assert TomekLinks().fit(X, y).sample_indices_.tolist() == expected
-    X[:10, 0] = np.nan
+    X[np.flatnonzero(y == 0)[:10], 0] = np.nan
     filled = np.where(np.isnan(X), np.nanmedian(X[:, 0]), X)[:, :1]
     with_nulls, with_medians = (
         TomekLinks(scale=False).fit(rows, y).sample_indices_ for rows in (X[:, :1], filled)
@@ -71,6 +71,8 @@ def test_columns_are_standardised_and_a_null_is_the_median():
     [
         ([0, 5, -9], [5.1, 9], [0, -9]),
         ([1, 7, 9], [1], [7, 9]),
+        ([1] * 3300, [1] * 7, [1] * 3293),
+        ([1, 1, *range(7, 12)], [1] * 3, [*range(7, 12)]),
         ([0.1, *range(20, 30)], [0] * 6, [0.1, *range(20, 30)]),
     ],
 )

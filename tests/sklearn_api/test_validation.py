@@ -21,6 +21,9 @@ def uninformative(kind, rng):
     if kind == "levels":
         X["level"] = rng.integers(n_rows // 10, size=n_rows).astype(str)
         X["common level"] = rng.integers(100, size=n_rows).astype(str)
+    if kind == "codes and prose":
+        X[["a", "b", "c"]] = rng.integers([40, 300, 2000], size=(n_rows, 3))
+        X["note"] = [" ".join(map(str, row)) for row in rng.integers(300, size=(n_rows, 5))]
     if kind == "times":
         X["born"] = START - pd.to_timedelta(rng.integers(30_000, size=n_rows), "D")
     if kind == "bursts":  # a device lives for 12 rows, and all of them share a label
@@ -48,7 +51,7 @@ def held_out_auc(kind, way, seed):
     return model.summary_["held_out"]["roc_auc"]
 
 
-KINDS = ["wide noise", "many rows", "levels", "times", "bursts"]
+KINDS = ["wide noise", "many rows", "levels", "codes and prose", "times", "bursts"]
 KINDS += ["copied positives", "all copied", "unevenly copied"]
 WAYS = ["folds", "groups", "time", "named time", "time and groups", "given rows"]
 
@@ -57,7 +60,8 @@ WAYS = ["folds", "groups", "time", "named time", "time and groups", "given rows"
 def test_uninformative_columns_show_chance_under_every_way_of_validating(kind):
     # Random folds rightly say that a device's other rows tell its label. A note covers that case.
     ways = [way for way in WAYS if (kind, way) != ("bursts", "folds")]
-    found = np.array([[held_out_auc(kind, way, seed) for seed in range(6)] for way in ways])
+    seeds = range(30 if kind == "bursts" else 6)  # only six positive devices are held out
+    found = np.array([[held_out_auc(kind, way, seed) for seed in seeds] for way in ways])
     # One figure has a standard error of about 0.055 where 30 positives are held out.
     assert found.mean(axis=1).max() < 0.57, dict(zip(ways, found.mean(axis=1), strict=True))
     assert 0.45 < found.mean() < 0.53
@@ -158,8 +162,10 @@ def test_the_delay_keeps_the_last_rows_before_validation_out_of_its_training():
     """A shop is bad for good from some day on, so the freshest labels are worth the most."""
     X, _ = log_with_bursts(100)
     days = (X["at"] - START).dt.days
-    y = np.where(days < 60, X["shop"] == "1", X["shop"] == "2")
-    prompt, delayed = (Classifier(label_delay=delay).fit(X, y) for delay in ("0s", "20d"))
+    y = np.where(days < 60, X.index % 40 == 0, X["shop"] == "2")
+    prompt, delayed = (
+        Classifier(label_delay=delay, exclude=["at"]).fit(X, y) for delay in ("0s", "20d")
+    )
     assert prompt.summary_["held_out"]["average_precision"] > 0.9
     assert delayed.summary_["held_out"]["average_precision"] < 0.1
     assert average_precision_score(y[days >= 60], delayed.predict_proba(X[days >= 60])[:, 1]) > 0.9

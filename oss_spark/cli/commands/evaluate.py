@@ -1,10 +1,9 @@
 import logging
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 from oss_spark.cli.declarations import Evaluate
-from oss_spark.cli.inputs import needs_for_scoring, require_rare
+from oss_spark.cli.inputs import log_around, needs_for_scoring, require_rare
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.labels import Classes
 from oss_spark.engines.dataset import Dataset
@@ -17,11 +16,11 @@ from oss_spark.report import write_page
 from oss_spark.workflows.evaluation import (
     DEFAULT_TOPS,
     evaluate,
-    is_positive,
     judge,
     label_of,
     labelling_for,
 )
+from oss_spark.workflows.history import history_for_scoring
 from oss_spark.workflows.profiling import count_labels
 from oss_spark.workflows.tallying import Labelling
 
@@ -40,12 +39,18 @@ def run(options: Evaluate) -> dict[str, Any]:
                 publishing(locate(options.report), options.overwrite, inputs)
             )
         needs = needs_for_scoring(model, label, options.score_col, options.weight_col)
-        rows = stack.enter_context(source.read(needs))
+        rows, notes = stack.enter_context(source.read(needs)), []
+        if model and model.history:
+            rows, notes = history_for_scoring(
+                rows, model, log_around(source, options.history, model.text_reading, stack)
+            )
+            rows = stack.enter_context(rows.cached())
         log.info("Evaluating")
         if model is None:
             return _judge_score_column(rows, None, label, options)
         tops = options.top or DEFAULT_TOPS
         result, tally = evaluate(rows, model, label, options.weight_col, options.by, tops)
+        result["notes"] += notes
         if options.score_col:
             rival = _judge_score_column(rows, model, label, options)
             result["score_col"] = {"name": options.score_col} | rival
@@ -65,6 +70,6 @@ def _judge_score_column(
         counts = count_labels(rows, label, roles)
         classes = Classes.choose(counts.rows, options.positive, counts.weights)
         require_rare(classes, counts.weights, options.positive)
-        labelling = Labelling(label, partial(is_positive, classes), options.weight_col, options.by)
+        labelling = Labelling(label, classes.is_positive, options.weight_col, options.by)
     figures, _ = judge(rows, str(options.score_col), labelling, tops=options.top or DEFAULT_TOPS)
     return {"positive": classes.positive} | figures

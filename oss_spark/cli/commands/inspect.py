@@ -7,5 +7,8 @@ from oss_spark.io.registry import open_model
 
 def run(options: Inspect) -> dict[str, Any]:
     model = open_model(options.model, options.goal)
-    features = {column.name: column.kind for column in model.encoding.columns}
-    return model.summary | {"id": model_id(model), "format": model.format, "features": features}
+    return model.summary | {
+        "id": model_id(model),
+        "format": model.format,
+        "features": model.input_kinds,
+    }

@@ -1,9 +1,10 @@
 import logging
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from oss_spark.cli.declarations import Predict
-from oss_spark.cli.inputs import needs_for_scoring
+from oss_spark.cli.inputs import log_around, needs_for_scoring
 from oss_spark.core.scoring import drift
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.scoring.model_file import model_id
@@ -14,6 +15,7 @@ from oss_spark.io.reading import Source
 from oss_spark.io.registry import open_model
 from oss_spark.io.text.conversion import ORIGINAL, as_given
 from oss_spark.io.writing import Destination
+from oss_spark.workflows.history import history_for_scoring
 from oss_spark.workflows.scoring import PREDICTION, REASONS, SCORE, explain, predict, require_free
 
 log = logging.getLogger(__name__)
@@ -28,15 +30,16 @@ def run(options: Predict) -> dict[str, Any]:
     needs = replace(
         needs_for_scoring(model),
         keeps=destination.keeps,
-        is_read_once=True,
+        is_read_once=not model.history,
         ordered_bytes=destination.ordered_bytes,
     )
-    with (
-        destination.publishing([*source.paths, locate(options.model)]) as write,
-        source.read(needs) as rows,
-    ):
+    inputs = [*source.paths, locate(options.model)]
+    inputs += Source.find(options, options.history).paths if options.history else []
+    with destination.publishing(inputs) as write, source.read(needs) as given, ExitStack() as stack:
+        around = log_around(source, options.history, model.text_reading, stack)
+        rows, notes = history_for_scoring(given, model, around, bool(destination.ordered_bytes))
         log.info("Scoring")
-        output, seen = _output(rows, model, id_, options)
+        output, seen = _output(rows, given.names, model, id_, options)
         write(output)
         changes = drift.measure(model, seen.value)
         if options.max_drift is not None and changes and changes[0]["drift"] > options.max_drift:
@@ -45,7 +48,7 @@ def run(options: Predict) -> dict[str, Any]:
                 f"--max-drift {options.max_drift}; check the input, or train again."
             )
     notable = [change for change in changes if change["drift"] > _NOTABLE_DRIFT][:5]
-    notes = [f"Since training, {drift.describe(change)}." for change in notable]
+    notes += [f"Since training, {drift.describe(change)}." for change in notable]
     return {
         "rows": seen.value.n_rows,
         "alerts": seen.value.n_alerts,
@@ -59,8 +62,10 @@ def run(options: Predict) -> dict[str, Any]:
     }
 
 
-def _output(rows: Dataset, model: Model, id_: str, options: Predict) -> tuple[Dataset, Total]:
-    own = [name for name in rows.names if not name.startswith(ORIGINAL)]
+def _output(
+    rows: Dataset, given: list[str], model: Model, id_: str, options: Predict
+) -> tuple[Dataset, Total]:
+    own = [name for name in given if not name.startswith(ORIGINAL)]
     require_columns(options.keep or [], own, "named by --keep")
     partitions = [name for name in options.partition_by or [] if name in own]
     kept = list(dict.fromkeys([*(options.keep or own), *partitions]))

@@ -1,8 +1,9 @@
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import Any
 
 from oss_spark.cli.declarations import Promote
-from oss_spark.cli.inputs import needs_for_scoring
+from oss_spark.cli.inputs import log_around, needs_for_scoring
 from oss_spark.core.scoring.model import Model
 from oss_spark.errors import InputError
 from oss_spark.io.paths import locate
@@ -10,6 +11,7 @@ from oss_spark.io.publishing import require_apart
 from oss_spark.io.reading import Source
 from oss_spark.io.registry import Registry, open_model
 from oss_spark.workflows.evaluation import judge, label_of, labelling_for
+from oss_spark.workflows.history import history_for_scoring
 from oss_spark.workflows.scoring import SCORE, score
 
 
@@ -19,11 +21,11 @@ def run(options: Promote) -> dict[str, Any]:
     candidate, registry = open_model(options.model), Registry(locate(options.registry))
     require_apart(registry.root, source.paths)
     id_, current = registry.keep(candidate), registry.current()
-    ours = _quality(source, candidate, candidate)
+    ours = _quality(source, options.history, candidate, candidate)
     theirs, notes = None, []
     if current and id_ != registry.current_id():
         try:
-            theirs = _quality(source, current, candidate)
+            theirs = _quality(source, options.history, current, candidate)
         except InputError as error:  # the candidate read these rows, so the feed has changed
             notes.append(f"The current model cannot score these rows, so it is no rival. {error}")
     if id_ == registry.current_id():
@@ -53,9 +55,12 @@ def run(options: Promote) -> dict[str, Any]:
     }
 
 
-def _quality(source: Source, model: Model, candidate: Model) -> float | None:
+def _quality(source: Source, history: str | None, model: Model, candidate: Model) -> float | None:
     """Both models are judged by the candidate's label, classes and weights."""
-    with source.read(needs_for_scoring(model, label_of(candidate))) as rows:
+    with source.read(needs_for_scoring(model, label_of(candidate))) as rows, ExitStack() as stack:
+        rows, _ = history_for_scoring(
+            rows, model, log_around(source, history, model.text_reading, stack)
+        )
         figures, _ = judge(score(rows, model), SCORE, labelling_for(rows, candidate))
     return figures["average_precision"]
 

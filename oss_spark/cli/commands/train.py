@@ -7,7 +7,7 @@ from typing import Any
 
 from oss_spark import __version__
 from oss_spark.cli.declarations import Train
-from oss_spark.cli.inputs import needs_for_learning, require_rare
+from oss_spark.cli.inputs import log_around, needs_for_learning, require_rare
 from oss_spark.core.features.input_schema import needed_columns
 from oss_spark.core.scoring.model_file import model_id
 from oss_spark.core.training.driver import require_sense
@@ -21,7 +21,7 @@ from oss_spark.io.secrets import without_people, without_secrets
 from oss_spark.io.text.conversion import Needs
 from oss_spark.options import TrainOptions, subset
 from oss_spark.report import write_page
-from oss_spark.workflows.training import prepare, train
+from oss_spark.workflows.training import outline, train
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +54,11 @@ def run(options: Train) -> dict[str, Any]:
                 _with_validation(rows, sources[1], options, needs, stack),
                 _VALIDATION,
             )
+        around = log_around(sources[0], None, needs.learned, stack)
         if options.dry_run:
-            return prepare(rows, options.label, settings).outline()
-        model = train(rows, options.label, settings, partial(require_rare, named=options.positive))
+            return outline(rows, options.label, settings, around)
+        approve = partial(require_rare, named=options.positive)
+        model = train(rows, options.label, settings, approve, around)
         versions = {"oss_spark": __version__}
         versions |= {name: version(name) for name in ("numpy", "numba", "pyarrow")}
         origin = {
@@ -75,6 +77,8 @@ def run(options: Train) -> dict[str, Any]:
 def _with_validation(
     rows: Dataset, source: Source, options: Train, needs: Needs, stack: ExitStack
 ) -> Dataset:
+    if options.entity:
+        raise InputError("--entity needs one log, whose latest rows validate; drop --validation.")
     if options.validation_col or options.time_col or options.label_delay or options.random_folds:
         raise InputError(
             "--validation decides which rows validate; drop --time-col, --label-delay, "

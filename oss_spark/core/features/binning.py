@@ -14,8 +14,15 @@ from oss_spark.core.table.columns import Entries
 N_BINS = 256
 MISSING = 0
 MAX_EDGES = N_BINS - 2
+_BINS_PER_LOG_ODDS = 16
 _N_SLOTS = 1024
 _TILE = 256  # rows that are searched side by side
+
+
+def signed_bins(log_odds: Array) -> Array:
+    """Bins of a fixed width on either side of 0, for features that every task learns anew."""
+    steps = np.rint(log_odds * _BINS_PER_LOG_ODDS).clip(1 - N_BINS // 2, N_BINS // 2 - 1)
+    return (steps + N_BINS // 2).astype(np.uint8)
 
 
 def edges_of(majority: Array, minority: Array) -> Array:

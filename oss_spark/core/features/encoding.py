@@ -1,7 +1,7 @@
 """The user's columns to the one-byte bins that trees split, learned from a profile's sample."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,23 +10,38 @@ import pyarrow.compute as pc
 
 from oss_spark.core.features.binning import MISSING, N_BINS, SearchTable, edges_of
 from oss_spark.core.features.categories import CATEGORIES_PER_FEATURE, Category, CategoryCounts
+from oss_spark.core.features.category_rates import CategoryRates
+from oss_spark.core.features.elapsed import Elapsed, covers_cycles, elapsed_parents
 from oss_spark.core.features.sample import Sample
 from oss_spark.core.features.short_hashes import hash_texts, shorten
+from oss_spark.core.features.sources import BatchSource, Slot, slots_of
+from oss_spark.core.features.words import WordScore
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, entries, numbers, per_category
+from oss_spark.core.table.columns import (
+    Column,
+    category_mask,
+    entries,
+    numbers,
+    per_category,
+    seconds,
+)
 from oss_spark.core.table.hashing import rows_by_class
 from oss_spark.core.table.values import as_kind, tidy_texts
 
 POOLED = 1  # the bin of every rare or unseen category; the other categories follow it
 POOLED_CATEGORY, NULL_CATEGORY = -2, -1  # their rows of `category_bins`
 
+# Each has `parents` and a `width`, and can `bin` a batch and `bin_record`. All are cut like numbers.
+Derived = Elapsed | CategoryRates | WordScore
+
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
     columns: list[Column]
-    edges: list[Array]  # by feature; empty for text
+    edges: list[Array]  # by plain feature; empty for text
     categories: dict[str, list[Category]]  # by text column
     hash_bits: dict[str, int]  # the same: the length of its short hashes
+    derived: list[Derived] = field(default_factory=list)  # their features follow the plain ones
 
     @classmethod
     def learn(
@@ -48,8 +63,69 @@ class Encoding:
             majority, minority = (matrix.take(rows, axis=0).T.copy() for rows in classes)
             majority.sort()
             minority.sort()
-            edges += map(edges_of, majority, minority)
+            own = list(map(edges_of, majority, minority))
+            if column.kind == "time":
+                is_covered = covers_cycles(seconds(values))
+                own = [
+                    part if kept else part[:0] for part, kept in zip(own, is_covered, strict=True)
+                ]
+            edges += own
         return cls(columns, edges, categories, hash_bits)
+
+    def with_elapsed_times(self, sample: Sample, event: str | None) -> "Encoding":
+        """``event`` is the column that holds the time of the event, if there is one."""
+        times = {column.name: span.start for column, span in self.spans if column.kind == "time"}
+        source, classes = self.source(sample.rows), rows_by_class(sample.keys)
+        by_feature = elapsed_parents(list(times.values()), times.get(event or ""))
+        return self.extended([Elapsed.learn(parents, source, classes) for parents in by_feature])
+
+    def extended(self, derived: list[Derived]) -> "Encoding":
+        return replace(self, derived=[*self.derived, *derived])
+
+    def without_unused(self, used: Array) -> tuple["Encoding", Array]:
+        """Without derived features that are not among ``used``; and the numbers of the features left."""
+        derived, kept = [], list(range(len(self.edges)))
+        for own, span in self.derived_spans:
+            if ((used >= span.start) & (used < span.stop)).any():
+                derived.append(own)
+                kept += range(span.start, span.stop)
+        return replace(self, derived=derived), np.array(kept)
+
+    @cached_property
+    def derived_spans(self) -> list[tuple[Derived, slice]]:
+        ends = np.cumsum([len(self.edges), *(own.width for own in self.derived)]).tolist()
+        return [
+            (own, slice(end - own.width, end))
+            for own, end in zip(self.derived, ends[1:], strict=True)
+        ]
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        return slots_of(self.columns)
+
+    @cached_property
+    def parents(self) -> list[tuple[int, ...]]:
+        """By feature: the plain features that it comes from. A plain one comes from itself."""
+        of_derived = [own.parents for own in self.derived for _ in range(own.width)]
+        return [(feature,) for feature in range(len(self.edges))] + of_derived
+
+    @property
+    def n_features(self) -> int:
+        return len(self.parents)
+
+    @property
+    def is_category(self) -> Array:
+        return np.pad(category_mask(self.columns), (0, self.n_features - len(self.edges)))
+
+    def on_plain_features(self, amounts: Array) -> Array:
+        """``amounts`` has a row for each feature. A derived feature's is shared among its parents."""
+        plain = amounts[: len(self.edges)].copy()
+        for feature in range(len(self.edges), self.n_features):
+            plain[list(self.parents[feature])] += amounts[feature] / len(self.parents[feature])
+        return plain
+
+    def source(self, batch: pa.RecordBatch) -> BatchSource:
+        return BatchSource(self.slots, batch)
 
     @cached_property
     def spans(self) -> list[tuple[Column, slice]]:
@@ -57,9 +133,13 @@ class Encoding:
         ends = np.cumsum([column.width for column in self.columns]).tolist()
         return [(c, slice(end - c.width, end)) for c, end in zip(self.columns, ends, strict=True)]
 
-    def is_ordered_bin(self) -> Array:
-        """(features, bins): which bins stand for a range of numbers or for one category."""
-        exists = np.zeros((len(self.edges), N_BINS), bool)
+    def is_ordered_bin(self, n_learned: int) -> Array:
+        """(features, bins): which bins stand for a range of numbers or for one category.
+
+        The ``n_learned`` features that the tasks will add come last.
+        """
+        exists = np.zeros((self.n_features + n_learned, N_BINS), bool)
+        exists[len(self.edges) :, MISSING + 1 :] = True
         for feature, edges in enumerate(self.edges):
             exists[feature, 1 : len(edges) + 2] = True
         for column, span in self.spans:
@@ -83,7 +163,7 @@ class Encoding:
 
     def bin(self, batch: pa.RecordBatch) -> Array:
         """The batch's bins, of shape (features, rows). Columns are matched by name."""
-        bins = np.empty((len(self.edges), batch.num_rows), np.uint8)
+        bins = np.empty((self.n_features, batch.num_rows), np.uint8)
         for column, span in self.spans:
             values = as_kind(column.name, column.kind, batch.column(column.name))
             if column.kind == "text":
@@ -91,6 +171,9 @@ class Encoding:
             else:
                 found = entries(column, values) or numbers(column, values)
                 self.search_table.bin(found, span, bins[span])
+        source = self.source(batch)
+        for derived, span in self.derived_spans:
+            bins[span] = derived.bin(source)
         return bins
 
 

@@ -10,10 +10,19 @@ import pyarrow as pa
 from oss_spark.core import tuning
 from oss_spark.core.features.categories import CategoryCounts
 from oss_spark.core.features.sample import Sample, SampleCollector
+from oss_spark.core.features.sources import BatchSource, Slot
 from oss_spark.core.features.timeline import Timeline
+from oss_spark.core.features.words import is_prose
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, choose_features, is_time, kind_of, numbers
-from oss_spark.core.table.hashing import canonical, checksum, minority_of, positions, row_keys
+from oss_spark.core.table.columns import Column, choose_features, is_time, kind_of, numbers, seconds
+from oss_spark.core.table.hashing import (
+    canonical,
+    checksum,
+    minority_of,
+    positions,
+    row_keys,
+    with_values,
+)
 from oss_spark.core.table.labels import is_among, read_labels
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import Label, TableOptions, TrainOptions
@@ -34,7 +43,7 @@ def needed_columns(
     roles = {role: name for role in ROLES if (name := getattr(options, role, None))}
     for role, name in roles.items():
         require_columns([name], names, f"named by {role}")
-    exclude = [*(options.exclude or []), *roles.values()]
+    exclude = [*(options.exclude or []), *(roles[role] for role in roles if role != "time_col")]
     return choose_features(names, options.features, exclude, label), roles
 
 
@@ -77,6 +86,9 @@ class InputSchema:
     roles: dict[str, str]  # by one of ROLES, its column
     times: list[str]  # columns that may hold the time of the event, be they features or not
     seed: int
+    has_exact_times: (
+        bool  # whether rows differ by their times, and not only by the calendar's cycles
+    )
 
     def __post_init__(self) -> None:
         width = sum(column.width for column in self.columns)
@@ -106,7 +118,11 @@ class InputSchema:
         )
 
     def keys(self, batch: pa.RecordBatch) -> Array:
-        return row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
+        keys = row_keys(batch, self.columns, np.asarray(batch.column(IS_MINORITY)), self.seed)
+        for column in self.columns:
+            if column.kind == "time" and self.has_exact_times:
+                keys = with_values(keys, seconds(batch.column(column.name)))
+        return keys
 
     def profile(self, batches: Iterable[pa.RecordBatch]) -> Profile:
         profile = Profile(
@@ -179,6 +195,8 @@ def _is_id(column: Column, sample: Sample, n_rows: int) -> bool:
     """A row counter; or a column that names a row and predicts nothing."""
     values = sample.rows.column(column.name)
     if column.kind not in ("text", "number") or len(values) < tuning.MIN_ROWS_TO_FIND_IDS:
+        return False
+    if column.kind == "text" and is_prose(BatchSource([Slot(column, 0)], sample.rows).texts(0)):
         return False
     found = canonical(column, values)[:, 0]
     is_known = np.isfinite(found)

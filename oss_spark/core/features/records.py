@@ -2,9 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from datetime import UTC, date, datetime, time
-from functools import cached_property, partial
+from datetime import date, datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,10 @@ from oss_spark.core.features.encoding import (
     places_of_categories,
 )
 from oss_spark.core.features.short_hashes import hash_text, shorten
+from oss_spark.core.features.sources import RecordSource, in_utc
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, require_kinds
-from oss_spark.core.table.values import tidy_text, to_arrow
+from oss_spark.core.table.columns import Column, numbers, require_kinds
+from oss_spark.core.table.values import as_kind, tidy_text, to_arrow
 from oss_spark.errors import InputError, require_columns
 
 _PLAIN_TYPES: dict[str, tuple[type, ...]] = {
@@ -50,34 +50,33 @@ class RecordBinner:
             self._readers.append((column, readers[column.kind]))
 
     def bin(self, record: Mapping[str, Any]) -> Array:
-        bins = []
+        bins, values = [], {}
         for column, read in self._readers:
             if column.name not in record:
                 require_columns([column.name], record, "the model needs it")
             value = record[column.name]
-            if value is None:
-                bins += [MISSING] * column.width
-            elif type(value) in _PLAIN_TYPES[column.kind]:
-                bins += read(value)
-            else:
-                bins += self._bin_in_arrow(column, value)
+            if value is not None and type(value) not in _PLAIN_TYPES[column.kind]:
+                value = _as_plain(column, value)
+            values[column.name] = value
+            bins += [MISSING] * column.width if value is None else read(value)
+        source = RecordSource(self._encoding.slots, values)
+        for derived in self._encoding.derived:
+            bins += derived.bin_record(source)
         return np.array(bins, np.uint8)
 
-    def _bin_in_arrow(self, column: Column, value: Any) -> list[int]:
-        """Any other form of a value is binned as a table of one row."""
-        value = value.toArray() if hasattr(value, "toArray") else value  # one of Spark's vectors
-        batch = pa.record_batch({column.name: to_arrow(column.name, [value])})
-        require_kinds([column], batch.schema)
-        return self._alone[column.name].bin(batch)[:, 0].tolist()
 
-    @cached_property
-    def _alone(self) -> dict[str, Encoding]:
-        """By column, an encoding of that column only."""
-        whole = self._encoding
-        return {
-            column.name: replace(whole, columns=[column], edges=whole.edges[span])
-            for column, span in whole.spans
-        }
+def _as_plain(column: Column, value: Any) -> Any:
+    """Any other form of a value is read as a table of one row is."""
+    value = value.toArray() if hasattr(value, "toArray") else value  # one of Spark's vectors
+    array = to_arrow(column.name, [value])
+    require_kinds([column], pa.schema({column.name: array.type}))
+    array = as_kind(column.name, column.kind, array)
+    if column.kind == "text":
+        return array[0].as_py()
+    if column.kind == "time":
+        return array.cast(pa.timestamp("us"), safe=False)[0].as_py()
+    row = numbers(column, array)[0]
+    return row if column.kind == "vector" else row[0]
 
 
 def _number(edges: list[float], value: Any) -> list[int]:
@@ -102,8 +101,7 @@ def _text(
 
 
 def _time(edges: list[list[float]], value: date) -> list[int]:
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    moment = in_utc(value)
     return _vector(edges, [moment.month, moment.day, moment.weekday(), moment.hour])
 
 

@@ -35,7 +35,7 @@ def hash_text(text: str) -> int:
 
 
 def shorten(hashes: Hashes, bits: int) -> Hashes:
-    return hashes % (1 << bits)
+    return hashes & (1 << bits) - 1
 
 
 @kernel

@@ -9,7 +9,7 @@ import pyarrow as pa
 from oss_spark.core.features.sample import SampleCollector
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, kind_of, numbers
-from oss_spark.core.table.hashing import CLASS_BIT, scramble
+from oss_spark.core.table.hashing import with_values
 from oss_spark.errors import InputError
 
 
@@ -30,14 +30,13 @@ class Timeline:
         )
 
     def add(self, batch: pa.RecordBatch, keys: Array) -> None:
-        timed_keys = keys
         for name in self.n_missing:
             moments = read_moments(batch, name)
             self.earliest[name] = np.fmin.reduce(moments, initial=self.earliest[name])
             self.latest[name] = np.fmax.reduce(moments, initial=self.latest[name])
             self.n_missing[name] += int(np.isnan(moments).sum())
-            timed_keys = scramble(timed_keys ^ np.nan_to_num(moments, nan=0.5).view(np.uint64))
-        self.sample.add(batch, timed_keys & ~CLASS_BIT | keys & CLASS_BIT)
+            keys = with_values(keys, moments)
+        self.sample.add(batch, keys)
 
     def merge(self, other: "Timeline") -> None:
         self.sample.merge(other.sample)
@@ -58,4 +57,4 @@ def read_moments(batch: pa.RecordBatch, name: str) -> Array:
                 f"The time column {name!r} does not hold times ({error}); "
                 "convert it to dates, timestamps or numbers."
             ) from None
-    return numbers(Column(name, "number"), values)[:, 0] + 0.0  # the sum turns -0.0 into 0.0
+    return numbers(Column(name, "number"), values)[:, 0]

@@ -51,6 +51,12 @@ class Metric:
         scales = 1 / deviations if scale else np.full_like(deviations, raw)
         return cls(columns, category_mask(columns), medians, lows, highs, deviations, scales)
 
+    @classmethod
+    def euclidean(cls, n_features: int) -> "Metric":
+        """For finite numbers that need no scaling."""
+        zeros, ones = np.zeros(n_features), np.ones(n_features)
+        return cls([], zeros.astype(bool), zeros, zeros, ones, ones, ones)
+
     def values(self, matrix: Array) -> Array:
         """Make ``stacked`` values finite, in place."""
         _fill(matrix, self.is_category, self.medians, self.lows, self.highs)

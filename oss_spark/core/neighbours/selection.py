@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,12 +26,12 @@ STEPS = {"oss": ("cnn", "tomek"), "cnn": ("cnn",), "tomek": ("tomek",), "none": 
 
 
 def select(majority: Points, minority: Points, method: str, condense: str) -> tuple[Array, Array]:
-    """Each majority point's count after CNN, and whether it is then in a Tomek link.
+    """Each majority point's count after CNN, and how many of those copies Tomek links then remove.
 
     Within a block, points come in key order, so its first majority point is a random one.
     """
     counts = majority.counts
-    is_linked = np.zeros(len(majority), bool)
+    linked = np.zeros(len(majority))
     if "cnn" in STEPS[method]:
         if condense == "sequential":
             counts = condense_sequentially(majority, minority)
@@ -44,8 +44,9 @@ def select(majority: Points, minority: Points, method: str, condense: str) -> tu
         places = np.arange(len(majority) + len(minority), dtype=np.uint64)
         condensed = replace(majority, keys=places[: len(majority)], counts=counts).take(kept)
         renamed = replace(minority, keys=places[len(majority) :])
-        is_linked[find_links(lambda function, _: function([condensed]), renamed)] = True
-    return counts, is_linked
+        links = find_links(lambda function, _: function([condensed]), renamed)
+        linked[links.keys] = links.copies
+    return counts, linked
 
 
 def condense_in_batch(majority: Points, minority: Points, anchors: Points) -> Array:
@@ -62,8 +63,15 @@ def condense_sequentially(majority: Points, minority: Points) -> Array:
     return np.where(to_minority == 0, majority.counts, is_kept)
 
 
-def find_links(over_majority: Pass, minority: Points) -> Array:
-    """The keys of the majority points that are in a Tomek link."""
+class Links(NamedTuple):
+    """The majority points that are in a Tomek link, in key order."""
+
+    keys: Array
+    copies: Array  # how many of each go
+
+
+def find_links(over_majority: Pass, minority: Points) -> Links:
+    """A link is a pair: among identical rows, each minority copy removes one majority copy."""
     to_own_class = np.where(minority.counts > 1, 0.0, nearest_distances(minority, minority))
     claims = over_majority(partial(_claim, minority, to_own_class), _Claims.merge)
     reach = np.full(len(claims.claimed), np.inf)
@@ -75,7 +83,11 @@ def find_links(over_majority: Pass, minority: Points) -> Array:
     for rows in (rest[start : start + size] for start in range(0, len(rest), size)):
         check = partial(_clear, claims.claimed.take(rows), reach[rows])
         is_cleared[rows] = over_majority(check, np.logical_or)
-    return claims.claimed.keys[~is_cleared]
+    partners = minority.counts[claims.pairs.queries]
+    copies = np.minimum(claims.claimed.counts, np.bincount(claims.pairs.points, partners))
+    linked = np.flatnonzero(~is_cleared)
+    linked = linked[claims.claimed.keys[linked].argsort()]
+    return Links(claims.claimed.keys[linked], copies[linked])
 
 
 @dataclass(frozen=True, eq=False)

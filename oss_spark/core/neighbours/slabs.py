@@ -62,21 +62,21 @@ class Cloud:
 def select_in_blocks(
     cloud: Cloud, block_rows: int, method: str, condense: str
 ) -> tuple[Array, Array]:
-    """Each row's count after CNN, and whether it is then in a Tomek link.
+    """Each row's count after CNN, and how many of those copies Tomek links then remove.
 
     A block with no minority row is far from the border, and stays whole.
     """
-    counts, is_linked = cloud.counts.copy(), np.zeros(len(cloud.keys), bool)
+    counts, linked = cloud.counts.copy(), np.zeros(len(cloud.keys))
     is_minority = minority_of(cloud.keys)
     blocks = cloud.blocks(np.arange(len(counts)), block_rows)
     contested = np.flatnonzero(np.bincount(blocks, is_minority)[blocks])
     for rows, row_blocks in cloud.slabs(contested, blocks[contested]):
         of_minority = is_minority[rows]
         majority = rows[~of_minority]
-        counts[majority], is_linked[majority] = select(
+        counts[majority], linked[majority] = select(
             cloud.points(majority, row_blocks[~of_minority]),
             cloud.points(rows[of_minority], row_blocks[of_minority]),
             method,
             condense,
         )
-    return counts, is_linked
+    return counts, linked

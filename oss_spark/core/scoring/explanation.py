@@ -9,57 +9,44 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.jit import Array, kernel
-from oss_spark.core.scoring.model import Model
-from oss_spark.core.trees.ensemble import find_leaves
+from oss_spark.core.scoring.calibration import Calibration
+from oss_spark.core.trees.ensemble import Ensemble, find_leaves
 
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    model: Model
+    encoding: Encoding
+    trees: Ensemble
     baseline: float  # the log-odds of a row about which nothing is known
     credits: Array  # (trees, leaves, depth)
 
     @classmethod
-    def of(cls, model: Model) -> "Explainer":
-        trees, calibration = model.trees, model.calibration
-        chances = (model.frequencies[trees.features] * trees.sides).sum(axis=2).clip(0, 1)
+    def of(
+        cls, encoding: Encoding, trees: Ensemble, calibration: Calibration, frequencies: Array
+    ) -> "Explainer":
+        chances = (frequencies[trees.features] * trees.sides).sum(axis=2).clip(0, 1)
         values = trees.leaf_values.astype(np.float64) * calibration.slope
         # A Shapley value integrates a polynomial of degree below 8, so four nodes are exact.
         nodes, node_weights = np.polynomial.legendre.leggauss(4)
         credits, expected = _shapley(values, chances, (nodes + 1) / 2, node_weights / 2)
-        return cls(model, calibration.intercept + expected, credits)
+        return cls(encoding, trees, calibration.intercept + expected, credits)
 
     def contributions(self, batch: pa.RecordBatch) -> Array:
-        """Of shape (rows, columns), in the order of the model's columns."""
-        encoding, trees = self.model.encoding, self.model.trees
+        """(rows, columns): in the order of the encoding's columns, and then the baseline."""
+        encoding, trees = self.encoding, self.trees
         bins = encoding.bin(batch)
         owners = np.repeat(np.arange(len(encoding.columns)), [c.width for c in encoding.columns])
-        out = np.zeros((len(encoding.columns), batch.num_rows))
+        # A derived feature has one parent or two, and each gets half of its credit.
+        firsts, lasts = owners[np.array([(own[0], own[-1]) for own in encoding.parents]).T]
+        out = np.zeros((len(encoding.columns) + 1, batch.num_rows))
+        out[-1] = self.baseline
         leaves = np.empty(batch.num_rows, np.uint8)
         for tree, credits in enumerate(self.credits):
             find_leaves(bins, trees.splits_of(tree), leaves)
-            _credit(leaves, credits, owners[trees.features[tree]], out)
+            _credit(leaves, credits, firsts[trees.features[tree]], lasts[trees.features[tree]], out)
         return out.T
-
-    def reasons(self, batch: pa.RecordBatch, k: int) -> pa.Array:
-        """Each row's ``k`` largest contributions by size, then one entry for all the rest."""
-        contributions = self.contributions(batch)
-        names = [column.name for column in self.model.encoding.columns]
-        top = np.argsort(-abs(contributions), axis=1, kind="stable")[:, :k]
-        largest = np.take_along_axis(contributions, top, axis=1)
-        rest = self.baseline + contributions.sum(axis=1) - largest.sum(axis=1)
-        labels = np.column_stack([top, np.full(len(top), len(names))])
-        entries = pa.StructArray.from_arrays(
-            [
-                pa.array([*names, None], pa.string()).take(labels.ravel()),
-                np.column_stack([largest, rest]).ravel(),
-            ],
-            ["column", "contribution"],
-        )
-        return pa.ListArray.from_arrays(
-            np.arange(len(top) + 1, dtype=np.int32) * labels.shape[1], entries
-        )
 
 
 @kernel
@@ -100,8 +87,10 @@ def _blend(values: Array, chances: Array, known: float) -> Array:
 
 
 @kernel
-def _credit(leaves: Array, credits: Array, owners: Array, out: Array) -> None:
-    for depth, owner in enumerate(owners):
-        sums = out[owner]
+def _credit(leaves: Array, credits: Array, firsts: Array, lasts: Array, out: Array) -> None:
+    for depth in range(len(firsts)):
+        first, last = out[firsts[depth]], out[lasts[depth]]
         for row in range(len(leaves)):
-            sums[row] += credits[leaves[row], depth]
+            half = credits[leaves[row], depth] / 2
+            first[row] += half
+            last[row] += half

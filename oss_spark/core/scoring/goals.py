@@ -64,7 +64,7 @@ def decide(goal: str, held_out: Tally, tied_vote: float) -> Decision:
     hits, alarms = held_out.flagged()
     shortfall = None
     if kind == "f":
-        first = int(np.argmax(hits / (hits + alarms + amounts[0] ** 2 * hits[0])))
+        first = _best_f(held_out, amounts[0])
     elif kind == "g-mean":
         first = int(np.argmax(hits * (alarms[0] - alarms)))
     elif kind == "top":
@@ -79,6 +79,18 @@ def decide(goal: str, held_out: Tally, tied_vote: float) -> Decision:
 def _thresholds(held_out: Tally) -> Array:
     """Each is halfway to the next lower score, so that new rows clear it by the widest margin."""
     return (held_out.scores + np.append(0.0, held_out.scores[:-1])) / 2
+
+
+def _best_f(held_out: Tally, beta: float) -> int:
+    """Of the thresholds that are within one row of the best, the nearest to the ideal one.
+
+    For calibrated probabilities the ideal is the best F-beta over 1 + beta ** 2 (Lipton et al. 2014).
+    """
+    hits, alarms = held_out.flagged()
+    scaled = hits / (hits + alarms + beta**2 * hits[0])  # F-beta over 1 + beta ** 2
+    one_row = 1 / ((1 + beta**2) * held_out.positive_rows.sum())
+    near_best = np.flatnonzero(scaled >= scaled.max() * (1 - one_row))
+    return int(near_best[abs(_thresholds(held_out)[near_best] - scaled.max()).argmin()])
 
 
 def _flag_share(held_out: Tally, share: float) -> tuple[int, str | None]:

@@ -1,25 +1,32 @@
 """A trained model, which scores without Spark or Java."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.records import RecordBinner
+from oss_spark.core.history.in_memory import record_with_history, table_with_history
+from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.calibration import Calibration
+from oss_spark.core.scoring.explanation import Explainer
 from oss_spark.core.scoring.goals import Decision, decide
 from oss_spark.core.scoring.metrics import Tally
+from oss_spark.core.scoring.reasons import reasons
 from oss_spark.core.table.columns import Column, numbers
 from oss_spark.core.table.labels import Classes
 from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import map_on_threads
 from oss_spark.core.trees.ensemble import Ensemble
+from oss_spark.errors import python_messages, warn
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 2
 RECORDED_FIELDS = ("label", "label_type", "weight_col")
@@ -34,7 +41,7 @@ class Model:
     decision: Decision
     held_out: Tally  # of probabilities, from tasks that had not seen the rows
     frequencies: Array  # (features, bins): the share of the training rows in each bin
-    importances: Array  # by feature: its share of how far the features move the scores
+    importances: Array  # by plain feature: its share of how far the features move the scores
     label: str | None  # the name of the label's column, if it had one
     label_type: str  # its Arrow type
     weight_col: str | None
@@ -43,6 +50,7 @@ class Model:
     text_reading: dict[str, Any] = field(default_factory=dict)  # as `io.text` recorded it
     # If the table was one vector with named slots: its column. `input_columns` are then the slots.
     vector_col: str | None = None
+    history: Recipe | None = None  # its features are among the encoding's columns
     format: int = FORMAT_VERSION  # a model stays in the format it was saved in, to keep its id
 
     @property
@@ -53,6 +61,13 @@ class Model:
     def classes_(self) -> Array:
         """The two outcomes, in the order of ``predict_proba``'s columns."""
         return np.array(sorted(self.classes.outcomes))
+
+    @property
+    def input_kinds(self) -> dict[str, str]:
+        """The columns that a table must have to be scored, each with its kind."""
+        derived, needed = (self.history.features, self.history.kinds) if self.history else ({}, {})
+        columns = self.encoding.columns
+        return {own.name: own.kind for own in columns if own.name not in derived} | needed
 
     @property
     def training_record(self) -> dict[str, Any]:
@@ -71,7 +86,8 @@ class Model:
             "positive": self.classes.positive,
             "rows": self.classes.n_positive + self.classes.n_negative,
             "positives": self.classes.n_positive,
-            "trees": len(self.trees),
+            "history": self.history and self.history.describe(),
+            "trees": len(self.trees) - self.training.get("linear_trees", 0),
             "goal": self.decision.goal,
             "threshold": self.threshold,
             "held_out": assess(self.held_out, self.threshold, is_held_out=True)
@@ -90,23 +106,62 @@ class Model:
         tied_vote = float(self.calibration(np.zeros(1))[0])
         return replace(self, decision=decide(goal, self.held_out, tied_vote))
 
-    def predict_proba(self, table: Any, n_jobs: int | None = None) -> Array:
-        """Both classes' probabilities for each row of a DataFrame, an Arrow table or an array."""
-        positive = self.probability(table, n_jobs)
+    def predict_proba(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
+        """Both classes' probabilities for each row of a DataFrame, an Arrow table or an array.
+
+        For a model with entities, ``history`` holds the log's rows from before the table's first.
+        """
+        positive = self.probability(table, n_jobs, history)
         columns = [1 - positive, positive]
         return np.column_stack(columns if self.classes.positive_index else columns[::-1])
 
-    def predict(self, table: Any, n_jobs: int | None = None) -> Array:
-        is_positive = self.probability(table, n_jobs) >= self.threshold
+    def predict(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
+        is_positive = self.probability(table, n_jobs, history) >= self.threshold
         return np.array(self.classes.outcomes).take(is_positive)
 
-    def probability(self, table: Any, n_jobs: int | None = None) -> Array:
+    def probability(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
         """The probability of the positive class."""
-        if isinstance(table, Mapping) and any(map(_is_scalar, table.values())):
-            return np.array([self.score_record(table)])
-        rows = self._with_slots(Table.of(table)).matching(self.encoding.columns, self.input_columns)
-        scores = map_on_threads(lambda span: self.score(rows.batch(span)), rows.spans(), n_jobs)
-        return np.concatenate(scores)
+        if _is_record(table):
+            return np.array([self.score_record(table, history)])
+        return np.concatenate(self._by_batch(self.score, table, n_jobs, history))
+
+    def contributions(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
+        """A row for each row, with a column for each of `column_names`, and then the baseline.
+
+        They add up to the log-odds of the positive class.
+        """
+        return np.concatenate(self._by_batch(self._explainer.contributions, table, n_jobs, history))
+
+    def reasons(
+        self, table: Any, k: int = 3, n_jobs: int | None = None, history: Any = None
+    ) -> list[Any]:
+        """For a record, or for each row: the ``k`` leading reasons, and then all the rest as one."""
+        found = self._by_batch(
+            lambda batch: self.explain(batch, k).to_pylist(), table, n_jobs, history
+        )
+        by_row = [row for rows in found for row in rows]
+        return by_row[0] if _is_record(table) else by_row
+
+    @property
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.encoding.columns]
+
+    def as_inputs(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Table:
+        """The table, or the record, as the columns of the encoding."""
+        if _is_record(table):
+            record = record_with_history(self.history, table, history) if self.history else table
+            table = {name: [record[name]] for name in self.column_names if name in record}
+        elif self.history:
+            table, notes = table_with_history(self.history, Table.of(table), history, n_jobs)
+            warn(notes)
+        return self._with_slots(Table.of(table)).matching(self.encoding.columns, self.input_columns)
+
+    def _by_batch(
+        self, function: Callable[[pa.RecordBatch], T], table: Any, n_jobs: int | None, history: Any
+    ) -> list[T]:
+        with python_messages():
+            rows = self.as_inputs(table, n_jobs, history)
+        return map_on_threads(lambda span: function(rows.batch(span)), rows.spans(), n_jobs)
 
     def is_given_as_vector(self, names: Collection[str]) -> bool:
         """Whether a table with these columns holds the model's as the slots of one vector."""
@@ -131,13 +186,34 @@ class Model:
     def score_bins(self, bins: Array) -> Array:
         return self.calibration(self.trees.margins(bins))
 
-    def score_record(self, record: Mapping[str, Any]) -> float:
-        """The probability of the positive class for one row, given as a dict."""
+    def explain(self, batch: pa.RecordBatch, k: int) -> pa.Array:
+        in_words = self.history.features if self.history else {}
+        contributions, is_alert = (
+            self._explainer.contributions(batch),
+            self.score(batch) >= self.threshold,
+        )
+        return reasons(batch, self.encoding.columns, in_words, contributions, is_alert, k)
+
+    def score_record(self, record: Mapping[str, Any], history: Any = None) -> float:
+        """The probability of the positive class for one row, given as a dict.
+
+        For a model with entities, ``history`` holds the recent rows of this row's entities.
+        """
+        if self.history:
+            record = record_with_history(self.history, record, history)
         return self.calibration.of_one(self.trees.margin(self._record_binner.bin(record)))
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer.of(self.encoding, self.trees, self.calibration, self.frequencies)
 
     @cached_property
     def _record_binner(self) -> RecordBinner:
         return RecordBinner(self.encoding)
+
+
+def _is_record(table: Any) -> bool:
+    return isinstance(table, Mapping) and any(map(_is_scalar, table.values()))
 
 
 def _is_scalar(value: Any) -> bool:

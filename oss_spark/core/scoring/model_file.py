@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.features.binning import MAX_EDGES, N_BINS
+from oss_spark.core.features.binning import N_BINS
 from oss_spark.core.features.encoding import Encoding, width_of_categories
 from oss_spark.core.features.short_hashes import MAX_HASH_BITS
 from oss_spark.core.scoring.calibration import Calibration
+from oss_spark.core.scoring.derived_file import (
+    check,
+    checked_edges,
+    dump_derived,
+    restore_derived,
+    restore_recipe,
+)
 from oss_spark.core.scoring.goals import Decision
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.model import FORMAT_VERSION, RECORDED_FIELDS, Model
@@ -27,9 +34,11 @@ OUR_KEY = "oss_spark"  # beside Spark's own keys in the metadata
 SPARK_CLASS = "oss_spark.ml.AdaBoostBalanceModel"
 _NEW_IN_FORMAT_2: dict[str, Any] = {
     "hash_bits": {},
+    "derived": [],
     "input_columns": [],
     "text_reading": {},
     "vector_col": None,
+    "history": None,
 }
 
 
@@ -41,9 +50,11 @@ def dump(model: Model) -> tuple[dict[str, Any], pa.Table]:
         "edges": [edges.tolist() for edges in encoding.edges],
         "levels": encoding.categories,
         "hash_bits": encoding.hash_bits,
+        "derived": list(map(dump_derived, encoding.derived)),
         "input_columns": model.input_columns,
         "text_reading": model.text_reading,
         "vector_col": model.vector_col,
+        "history": model.history and asdict(model.history),
         "depth": trees.depth,
         "calibration": asdict(model.calibration),
         "classes": asdict(model.classes),
@@ -73,10 +84,10 @@ def restore(metadata: str, table: pa.Table, path: object) -> Model:
                 f"The model at {path} has format {saved['format']}, but this oss_spark reads up "
                 f"to {FORMAT_VERSION}; upgrade oss_spark."
             )
-        _check(saved["format"] in (1, 2), "it has no format")
+        check(saved["format"] in (1, 2), "it has no format")
         content = _from_format_1(saved["model"]) if saved["format"] == 1 else saved["model"]
         model = _build(content, table.sort_by("tree"), saved["format"])
-        _check(_digest(saved["model"], model.trees) == saved["id"], "its checksum differs")
+        check(_digest(saved["model"], model.trees) == saved["id"], "its checksum differs")
         _check_bounds(model)
     except InputError:
         raise
@@ -137,7 +148,7 @@ def _as_format_1(content: dict[str, Any]) -> dict[str, Any]:
 
 def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
     n_trees, depth = table.num_rows, content["depth"]
-    _check(depth in range(1, 9), "its trees are too deep")
+    check(depth in range(1, 9), "its trees are too deep")
     bits = np.frombuffer(b"".join(table["sides"].to_pylist()), np.uint8)
     trees = Ensemble(
         np.array(table["features"].combine_chunks().flatten(), np.int32).reshape(n_trees, depth),
@@ -148,11 +159,15 @@ def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
     )
     encoding = Encoding(
         [Column(**column) for column in content["columns"]],
-        [np.array(edges, np.float64) for edges in content["edges"]],
+        list(map(checked_edges, content["edges"])),
         content["levels"],
         content["hash_bits"],
     )
-    frequencies = np.zeros((len(encoding.edges), N_BINS))
+    _check_columns(encoding)
+    encoding = encoding.extended(
+        [restore_derived(own, encoding.slots) for own in content["derived"]]
+    )
+    frequencies = np.zeros((encoding.n_features, N_BINS))
     for row, shares in zip(frequencies, content["frequencies"], strict=True):
         row[: len(shares)] = shares
     held_out = {name: np.array(values, np.float64) for name, values in content["held_out"].items()}
@@ -163,6 +178,7 @@ def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
         input_columns=list(map(str, content["input_columns"])),
         vector_col=None if content["vector_col"] is None else str(content["vector_col"]),
         text_reading=dict(content["text_reading"]),
+        history=None if content["history"] is None else restore_recipe(content["history"]),
         trees=trees,
         calibration=Calibration(**content["calibration"]),
         classes=Classes(**content["classes"]),
@@ -176,9 +192,7 @@ def _build(content: dict[str, Any], table: pa.Table, format_: int) -> Model:
     )
 
 
-def _check_bounds(model: Model) -> None:
-    """A checksum can be forged, and kernels check no index: so check here what they rely on."""
-    encoding, features = model.encoding, model.trees.features
+def _check_columns(encoding: Encoding) -> None:
     for column in encoding.columns:
         n_categories = len(encoding.categories[column.name]) if column.kind == "text" else 0
         widths = {
@@ -187,40 +201,33 @@ def _check_bounds(model: Model) -> None:
             "time": 4,
             "vector": max(1, int(column.width)),
         }
-        _check(isinstance(column.name, str), "a column has no name")
+        check(isinstance(column.name, str), "a column has no name")
         if column.kind == "text":
             bits = encoding.hash_bits[column.name]
-            _check(type(bits) is int and 0 < bits <= MAX_HASH_BITS, "its hashes are too long")
+            check(type(bits) is int and 0 < bits <= MAX_HASH_BITS, "its hashes are too long")
             for category in encoding.categories[column.name]:
                 is_hash = type(category) is int and 0 <= category < 1 << bits
-                _check(
-                    is_hash or isinstance(category, str), "a category is neither text nor a hash"
-                )
-        _check(column.width == widths[column.kind], "a column has the wrong width")
-    _check(
-        sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing"
+                check(is_hash or isinstance(category, str), "a category is neither text nor a hash")
+        check(column.width == widths[column.kind], "a column has the wrong width")
+    check(sum(c.width for c in encoding.columns) == len(encoding.edges) > 0, "features are missing")
+
+
+def _check_bounds(model: Model) -> None:
+    """A checksum can be forged, and kernels check no index: so check here what they rely on."""
+    features = model.trees.features
+    check(
+        ((features >= 0) & (features < model.encoding.n_features)).all(), "a tree names no feature"
     )
-    _check(all(e.ndim == 1 and len(e) <= MAX_EDGES for e in encoding.edges), "too many bins")
-    _check(
-        all(np.isfinite(e).all() and (e[1:] > e[:-1]).all() for e in encoding.edges),
-        "bins are out of order",
-    )
-    _check(((features >= 0) & (features < len(encoding.edges))).all(), "a tree names no feature")
-    _check(np.isfinite(model.trees.leaf_values).all(), "a leaf value is not a number")
-    _check(_is_tally(model.held_out), "its held-out rows do not add up")
+    check(np.isfinite(model.trees.leaf_values).all(), "a leaf value is not a number")
+    check(_is_tally(model.held_out), "its held-out rows do not add up")
     constants = *vars(model.calibration).values(), model.threshold
-    _check(all(map(math.isfinite, constants)), "its calibration is not a number")
-    _check(
+    check(all(map(math.isfinite, constants)), "its calibration is not a number")
+    check(
         all(isinstance(value, Label) for value in model.classes_.tolist()), "a class is not a value"
     )
-    _check(bool(model.summary and model.classes.outcomes), "its summary is missing")
+    check(bool(model.summary and model.classes.outcomes), "its summary is missing")
 
 
 def _is_tally(tally: Tally) -> bool:
     table = np.array(list(vars(tally).values()))
     return table.ndim == 2 and bool(((table >= 0) & (table < 1e100)).all())
-
-
-def _check(holds: object, complaint: str) -> None:
-    if not holds:
-        raise ValueError(complaint)

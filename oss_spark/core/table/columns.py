@@ -15,7 +15,7 @@ from oss_spark.errors import InputError, require_columns
 
 Kind = Literal["number", "text", "time", "vector"]
 
-# A moment's absolute value would put every future row in the last bin, so only its cycles count.
+# A time's plain features are its cycles. `features/elapsed.py` derives the others.
 TIME_PARTS = {"month": pc.month, "day": pc.day, "weekday": pc.day_of_week, "hour": pc.hour}
 SPARK_VECTOR_FIELDS = ["type", "size", "indices", "values"]
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -145,6 +145,13 @@ def numbers(column: Column, values: pa.Array) -> Array:
     else:
         matrix = _floats(values)[:, None]
     return frozen(matrix, np.float64)
+
+
+def seconds(times: pa.Array) -> Array:
+    """Since 1970, with NaN for null."""
+    if times.null_count == len(times):
+        return np.full(len(times), np.nan)
+    return _floats(times.cast(pa.timestamp("us"), safe=False).cast(pa.int64())) / _PER_SECOND["us"]
 
 
 def entries(column: Column, values: pa.Array) -> Entries | None:

@@ -23,7 +23,8 @@ _BUCKET_SHIFT, N_BUCKETS = (
 )  # bits 1 to 17: the hash bucket that counts the row
 _POSITION_MASK, _POSITION_END = np.uint64(2**42 - 2**18), 2.0**42  # bits 18 to 41: see `positions`
 PERIOD_SHIFT = np.uint64(46)  # a training row's period is mixed into bits 46 and 47,
-CLUSTER_SHIFT = np.uint64(48)  # and its cluster into those above
+ERA_SHIFT = np.uint64(48)  # its era into bits 48 to 51,
+CLUSTER_SHIFT = np.uint64(52)  # and its cluster into those above
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _NULL = np.uint64(0x7FF8000000000000)
@@ -43,6 +44,12 @@ def row_keys(
         first += column.width
     keys: Array = scramble(state) & ~CLASS_BIT | is_minority
     return keys
+
+
+def with_values(keys: Array, values: Array) -> Array:
+    """The keys of the same rows, once these numbers too tell them apart."""
+    words = np.nan_to_num(values + 0.0, nan=0.5).view(np.uint64)  # the sum turns -0.0 into 0.0
+    return scramble(keys & ~CLASS_BIT ^ words) & ~CLASS_BIT | keys & CLASS_BIT
 
 
 def canonical(column: Column, values: pa.Array) -> Array:
@@ -162,10 +169,16 @@ def _absorb_entries(
         state[row] = own
 
 
-def _text_as_numbers(texts: pa.Array) -> Array:
+def text_words(texts: pa.Array) -> Array:
+    """A 64-bit hash of each text's value, and 0 for a missing one."""
     texts = tidy_texts(texts)
-    words = _hash_bytes(*utf8_bytes(texts))
-    return np.where(np.asarray(texts.is_valid()), words >> np.uint64(11), np.nan)
+    words: Array = _hash_bytes(*utf8_bytes(texts)) * np.asarray(texts.is_valid())
+    return words
+
+
+def _text_as_numbers(texts: pa.Array) -> Array:
+    words = text_words(texts)
+    return np.where(words != 0, words >> np.uint64(11), np.nan)
 
 
 @kernel

@@ -75,6 +75,18 @@ class Classes:
                 f"{listing(sorted(known))}; fix or drop those rows."
             )
 
+    def is_positive(self, value: Any) -> bool:
+        """Of a label in new rows, in any of its forms."""
+        known = self.positive + self.negative
+        try:
+            return find_value(value, known) in self.positive
+        except InputError:
+            if self.is_grouped:  # some classes against the rest take in any new one
+                return False
+            raise InputError(
+                f"The label holds {value!r}, but the model knows {listing(known)}; fix or drop those rows."
+            ) from None
+
     @property
     def positive_is_minority(self) -> bool:
         return self.n_positive <= self.n_negative

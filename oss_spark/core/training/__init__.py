@@ -6,9 +6,13 @@ In reading order:
     settings             defaults from the size of the table (the numbers are in `core/tuning.py`)
     plan                 which rows each task trains on and holds out
       forward, repeats     the same for a log, and for rows that repeat
+    choosing             which columns get learned features
     binner, rows         a batch of the table to the binned rows that tasks receive
       importance_sampling  which rows of a large majority go on
-    task                 one task: select, balance, boost, score its fold, refit
+    task                 one task: learn features, select, balance, boost, score its fold, refit
+      learned              features that are fitted to labels, cross-fitted on `inner_folds`:
+                           `rates` of categories, and `word_weights` of prose
+      cleaning             one-sided selection
       boosting             the boosting loop; `trees/` has its parts
       held_out             early stopping, and the tally of held-out margins
       linear_term          a logistic regression beside the trees, on small tables
@@ -22,8 +26,8 @@ the tasks' margins.
 
 A new kind of column becomes bins in `features/encoding.py`; from there on, a feature is only its bins
 and `is_category`. That encoding must not be fitted to labels, since its sample holds held-out rows.
-What is fitted to labels belongs in `task._train`, as the linear term does: it is learned from the
-task's training rows, and comes back in the `TaskResult` as something that the reduce can merge.
+What is fitted to labels belongs in `learned`: it is fitted on the task's training rows, and comes
+back in the `TaskResult` as a table that the reduce can merge.
 
 A constraint on leaves is a field of `Settings` and of `LeafRule`, and is applied in `trees/leaves.py`.
 `linear_term.as_trees` and `distillation.distil` also make leaf values, and must respect it too.

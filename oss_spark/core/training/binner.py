@@ -12,6 +12,7 @@ from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import checksum, minority_of
 from oss_spark.core.training.forward import Forward
 from oss_spark.core.training.importance_sampling import ImportanceSampler
+from oss_spark.core.training.learned import Learned
 from oss_spark.core.training.rows import N_CLUSTERS, Period, Rows
 
 
@@ -35,6 +36,7 @@ class Receipt:
 class Binner:
     inputs: InputSchema
     encoding: Encoding
+    learned: Learned
     forward: Forward | None
     sampler: ImportanceSampler | None
 
@@ -45,17 +47,21 @@ class Binner:
         is_late = periods == Period.LATE
         profiled = keys[~is_late] if "validation_col" in inputs.roles else keys
         n_late = np.bincount(minority_of(keys[is_late]), minlength=2)
-        factors = np.ones(len(keys))
+        factors, kept = np.ones(len(keys)), np.arange(len(keys))
         if self.sampler:
             factors = self.sampler.factors(bins, keys)
             kept = np.flatnonzero(factors)
-            bins, keys, weights, factors, periods, clusters = (
-                array.take(kept, axis=-1)
-                for array in (bins, keys, weights, factors, periods, clusters)
-            )
-        rows = Rows.of(transposed(bins), keys, weights * factors).placed(periods, clusters)
-        rows.represented = factors
+            bins = bins.take(kept, axis=1)
+        rows = Rows.of(transposed(bins), keys[kept], (weights * factors)[kept])
+        rows.represented = factors[kept]
+        rows = rows.placed(periods[kept], clusters[kept], self._eras(batch)[kept])
+        rows = self.learned.with_parents(rows, self.encoding.source(batch), kept)
         return rows, Receipt(checksum(profiled), batch.num_rows - len(rows), n_late)
+
+    def _eras(self, batch: pa.RecordBatch) -> Array:
+        if self.forward and self.learned.n_features:
+            return self.forward.eras(batch)
+        return np.zeros(batch.num_rows, np.uint8)
 
     def _place(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
         """Each row's period and cluster."""

@@ -5,12 +5,16 @@ L2-regularised leaf values, gradient-based row sampling and feature subsampling.
 that is the confidence-rated kind with bounded weights (Collins, Schapire and Singer 2002). `gentle`
 takes the same steps on the exponential loss, and `discrete` is Freund and Schapire's AdaBoost.
 
+On a small table, `Settings.caution` blends in three things: splits by least squares, noise in their
+gains, and leaves that shrink toward their parents.
+
 Margins start at 0, and the classes are balanced through the starting gradients instead. So a margin
 is the log-odds at balanced classes, and calibration restores the true ratio.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +22,7 @@ import numpy as np
 from oss_spark.core import tuning
 from oss_spark.core.features.binning import transposed
 from oss_spark.core.jit import Array, kernel
-from oss_spark.core.table.hashing import minority_of
+from oss_spark.core.table.hashing import minority_of, rows_by_class
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import Settings
 from oss_spark.core.trees.coarse_bins import (
@@ -52,7 +56,7 @@ class _Draws(NamedTuple):
     """How the trees of one stage sample, with all their randomness."""
 
     n_rows: float  # about how many each tree draws
-    unit_hessians: bool  # whether splits are chosen by least squares
+    flattening: float  # how far splits are chosen by least squares
     row_offsets: Array  # by tree
     features: Array  # (trees, candidate features)
     bin_offsets: Array  # the same
@@ -81,12 +85,6 @@ class Booster:
         algorithm = ALGORITHMS.index(settings.algorithm)
         self._settings = settings
         self._data = TrainingData(transposed(rows.bins), rows.counts, layout)
-        self._rule = LeafRule(
-            algorithm,
-            float(settings.learning_rate),
-            settings.l2,
-            shrinks_to_parent=settings.is_small_table,
-        )
         self._state, self._scaling = start_gradients(
             rows.unit_weights, rows.end_of_majority(), minority_factor, algorithm
         )
@@ -97,16 +95,15 @@ class Booster:
         sampler = FeatureSampler(
             self._data.layout.separations,
             features_per_tree(n_features) if settings.rows_per_tree else n_features,
-            settings.is_small_table,
+            settings.caution,
         )
-        is_small = settings.is_small_table
-        per_stage = tuning.SMALL_ROUNDS_PER_STAGE if is_small else tuning.ROUNDS_PER_STAGE
+        per_stage = tuning.ROUNDS_PER_STAGE
         for n_done in range(0, settings.n_rounds, per_stage):
             trees = Ensemble.blank(min(per_stage, settings.n_rounds - n_done), settings.max_depth)
             stage = _Stage(trees.splits, trees.leaf_values, np.zeros(trees.features.shape))
-            draws = self._draw(len(trees), sampler, rng)
+            draws = self._draw(n_done, len(trees), sampler, rng)
             n_useful, has_ended, self._scaling = _boost(
-                self._state, self._scaling, self._data, self._rule, draws, stage
+                self._state, self._scaling, self._data, self._rule(n_done), draws, stage
             )
             yield trees[:n_useful]
             if has_ended:
@@ -116,18 +113,30 @@ class Booster:
     def refit(self, trees: Ensemble) -> Ensemble:
         """The same splits, with the leaf values that these rows give them."""
         values = np.zeros_like(trees.leaf_values)
-        _refit(self._state, self._scaling, self._data.bins, self._rule, trees.splits, values)
+        for n_done in range(0, len(trees), tuning.ROUNDS_PER_STAGE):
+            stage = slice(n_done, n_done + tuning.ROUNDS_PER_STAGE)
+            rule, splits = self._rule(n_done), trees[stage].splits
+            self._scaling = _refit(
+                self._state, self._scaling, self._data.bins, rule, splits, values[stage]
+            )
         return replace(trees, leaf_values=values)
 
-    def _draw(self, n_trees: int, sampler: FeatureSampler, rng: np.random.Generator) -> _Draws:
-        wanted, is_small = self._settings.rows_per_tree, self._settings.is_small_table
+    def _rule(self, n_done: int) -> LeafRule:
+        settings = self._settings
+        rate = settings.rate_after(n_done)
+        return LeafRule(self._state.algorithm, rate, settings.l2, parent_share=settings.caution)
+
+    def _draw(
+        self, n_done: int, n_trees: int, sampler: FeatureSampler, rng: np.random.Generator
+    ) -> _Draws:
+        wanted, caution = self._settings.rows_after(n_done), self._settings.caution
         offsets = rng.random((n_trees, sampler.size + 1))
         noise = np.ones(MAX_COARSE_BINS_PER_FEATURE * (sampler.size + n_trees), np.float32)
-        if is_small:
-            noise += tuning.MAX_SPLIT_NOISE * rng.random(len(noise), np.float32) ** 2
+        if caution:
+            noise += caution * tuning.MAX_SPLIT_NOISE * rng.random(len(noise), np.float32) ** 2
         return _Draws(
             n_rows=float(min(wanted, len(self._data.counts))) if wanted else np.inf,
-            unit_hessians=is_small,
+            flattening=caution,
             row_offsets=offsets[:, -1].copy(),
             features=sampler.draw(n_trees, rng),
             bin_offsets=offsets[:, :-1].copy(),
@@ -155,10 +164,11 @@ def _boost(
 
         # Choose the splits on a sample of the rows and features.
         stride = max(scaling.total_gradient / draws.n_rows, 1.0)
-        drawn = draw_rows(state, stride, draws.row_offsets[tree], draws.unit_hessians)
+        drawn, mean_hessian = draw_rows(state, stride, draws.row_offsets[tree], draws.flattening)
         noise = draws.noise[tree * N_COARSE_BINS :]
         candidates = Candidates(draws.features[tree], draws.bin_offsets[tree], noise)
-        l2 = 1.0 if draws.unit_hessians else rule.l2 * scaling.scale  # in the sample's units
+        # In the sample's units. For least squares it is one row.
+        l2 = (1 - draws.flattening) * rule.l2 * scaling.scale + draws.flattening * mean_hessian
         gains = grow_tree(data, drawn, candidates, l2, splits)
         for depth in range(len(gains)):
             stage.gains[tree, depth] = gains[depth]
@@ -187,7 +197,7 @@ def _refit(
     rule: LeafRule,
     splits: Splits,
     leaf_values: Array,
-) -> None:
+) -> Scaling:
     """Overwrite ``leaf_values``, by boosting with splits that are given."""
     leaves = np.empty(bins.shape[1], np.uint8)
     for tree in range(len(leaf_values)):
@@ -197,6 +207,38 @@ def _refit(
         set_leaf_values(rule, sums, values)
         factors, scale = odds_factors(state, scaling.scale, sums, values)
         scaling = update_gradients(state, leaves, factors, scale)
+    return scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A model of the profile's sample, less half of its majority. It is trained when first needed."""
+
+    bins: Array  # (features, rows)
+    keys: Array
+    is_category: Array
+    settings: Settings
+
+    @cached_property
+    def trees(self) -> Ensemble:
+        majority, minority = rows_by_class(self.keys)
+        seen = np.append(majority[::2], minority)
+        bins = self.bins.take(seen, axis=1)
+        return train_pilot(bins, self.keys[seen], self.is_category, self.settings)
+
+    @property
+    def unseen_majority(self) -> Array:
+        return self.bins.take(rows_by_class(self.keys)[0][1::2], axis=1)
+
+    def residuals(self, n_trees: int | None = None) -> Array:
+        """By row of the sample: its label, less its chance by the first trees, or by all."""
+        is_minority = minority_of(self.keys)
+        odds = (
+            np.exp(self.trees[:n_trees].margins(self.bins))
+            * is_minority.sum()
+            / (~is_minority).sum()
+        )
+        return is_minority - odds / (1 + odds)
 
 
 def train_pilot(bins: Array, keys: Array, is_category: Array, settings: Settings) -> Ensemble:

@@ -1,4 +1,4 @@
-"""Values from bins, for the steps of a task that need them: neighbour searches and the linear term.
+"""Values from bins, for the steps of a task that need them: SMOTE and the linear term.
 
 Tasks receive one byte a feature. A row's hash places it somewhere among the values that its bin
 holds, so that rows do not tie merely because they share a bin. A bin of one value is exact.
@@ -17,14 +17,14 @@ from oss_spark.core.table.hashing import CLASS_BIT, ONE, PERIOD_SHIFT, scramble
 
 _BELOW_PERIOD = (ONE << PERIOD_SHIFT) - ONE
 # One record, so that both are in one cache line. A category's value is the number of its bin.
-_BIN_RANGE = np.dtype([("middle", np.float64), ("half_width", np.float64)])
+BIN_RANGE = np.dtype([("middle", np.float64), ("half_width", np.float64)])
 
 
 @dataclass(frozen=True, eq=False)
 class Dequantiser:
     metric: Metric
     search_table: SearchTable
-    ranges: Array  # _BIN_RANGE, (features, bins)
+    ranges: Array  # BIN_RANGE, (features, bins)
 
     @classmethod
     def learn(
@@ -35,19 +35,17 @@ class Dequantiser:
         class_sizes: tuple[int, int],
         scale: bool,
     ) -> "Dequantiser":
-        """``bins`` are the sample's."""
+        """``bins`` are the sample's. Only the plain features get values."""
         values = stacked(sample.rows, encoding.columns)
         metric = Metric.learn(encoding.columns, values, sample, class_sizes, scale)
-        ranges = _measure_bins(bins, metric.values(values))
+        ranges = _measure_bins(bins[: len(encoding.edges)], metric.values(values))
         ranges["middle"][:, MISSING] = metric.medians
         ranges["middle"][metric.is_category] = np.arange(N_BINS)
         ranges["half_width"][metric.is_category] = 0
         return cls(metric, encoding.search_table, ranges)
 
     def values(self, bins: Array, keys: Array, rows: Array) -> Array:
-        """Those of the given ``rows`` of ``bins``, which is (rows, features)."""
-        multipliers = scramble(np.arange(bins.shape[1], dtype=np.uint64)) | ONE
-        return _dequantise(bins, keys, rows, self.ranges, multipliers)
+        return dequantise(bins, keys, self.ranges, rows)
 
     def bins_of_numbers(self, values: Array) -> Array:
         """The inverse of ``values``, for numbers that are not missing."""
@@ -56,9 +54,15 @@ class Dequantiser:
         return transposed(bins)
 
 
+def dequantise(bins: Array, keys: Array, ranges: Array, rows: Array) -> Array:
+    """The values of the given ``rows`` of ``bins``, which is (rows, features), as far as ``ranges`` goes."""
+    multipliers = scramble(np.arange(len(ranges), dtype=np.uint64)) | ONE
+    return _dequantise(bins, keys, rows, ranges, multipliers)
+
+
 @kernel
 def _measure_bins(bins: Array, values: Array) -> Array:
-    ranges = np.zeros((len(bins), N_BINS), _BIN_RANGE)
+    ranges = np.zeros((len(bins), N_BINS), BIN_RANGE)
     for feature in range(len(bins)):
         lows, highs = np.full(N_BINS, np.inf), np.full(N_BINS, -np.inf)
         sums, counts = np.zeros(N_BINS), np.zeros(N_BINS)
@@ -77,12 +81,12 @@ def _measure_bins(bins: Array, values: Array) -> Array:
 
 @kernel
 def _dequantise(bins: Array, keys: Array, rows: Array, ranges: Array, multipliers: Array) -> Array:
-    values = np.empty((len(rows), bins.shape[1]))
+    values = np.empty((len(rows), len(ranges)))
     for i, row in enumerate(rows):
         # The same for identical rows, whatever their class, period or cluster.
         seed = (keys[row] | CLASS_BIT) & _BELOW_PERIOD
         row_bins = bins[row]
-        for feature in range(len(row_bins)):
+        for feature in range(len(ranges)):
             jitter = np.int64(seed * multipliers[feature]) * 2.0**-63  # in [-1, 1)
             own = ranges[feature, row_bins[feature]]
             values[i, feature] = own["middle"] + jitter * own["half_width"]

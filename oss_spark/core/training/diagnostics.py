@@ -1,5 +1,6 @@
 """What the summary says about the columns: their importances, and notes on doubtful ones."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,19 +8,30 @@ import numpy as np
 from oss_spark.core import tuning
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.jit import Array, kernel
-from oss_spark.core.table.columns import Column
 from oss_spark.core.trees.ensemble import Ensemble, Splits
 from oss_spark.errors import listing
+from oss_spark.options import TrainOptions
+
+_ENTITY_NAME = re.compile(
+    r"(card|customer|client|account|user|member|patient|device|machine|terminal|merchant|"
+    r"(^|[\W_])id|(?-i:I[dD]))[\W_]?(id|no|number|\d)?$",
+    re.I,
+)
 
 
-def giveaway_note(columns: Sequence[Column], separations: Array) -> list[str]:
+def giveaway_note(encoding: Encoding, separations: Array) -> list[str]:
     """On features in which one split nearly separates the classes."""
-    names = [name for column in columns for name in column.feature_names]
-    found = np.flatnonzero(separations >= tuning.MIN_GIVEAWAY_SEPARATION)
-    if not len(found):
+    names = [name for column in encoding.columns for name in column.feature_names]
+    found = [
+        " - ".join(encoding.slots[parent].column.name for parent in encoding.parents[feature])
+        if feature >= len(names)
+        else names[feature]
+        for feature in np.flatnonzero(separations >= tuning.MIN_GIVEAWAY_SEPARATION)
+    ]
+    if not found:
         return []
     return [
-        f"One column alone nearly gives the label away: {listing([names[i] for i in found])}. "
+        f"One column alone nearly gives the label away: {listing(found)}. "
         "Exclude it unless it is known before the event."
     ]
 
@@ -36,6 +48,31 @@ def new_categories_note(encoding: Encoding, importances: Array) -> list[str]:
     return [
         f"Much of the model rests on the many categories of {listing(leading)}, and the figures count "
         "on categories that it has seen. To judge it on new ones, name the column with --group-col."
+    ]
+
+
+def history_note(
+    encoding: Encoding, rated: list[tuple[int, ...]], options: TrainOptions
+) -> list[str]:
+    """For a log: what history would add. ``rated`` lists the parents of the rates."""
+    if options.entity and not options.label_delay:
+        return [
+            "History uses no label. With --label-delay, it would also know each entity's rate of "
+            "positives, and the time since its last."
+        ]
+    entities = []
+    for column, span in encoding.spans:
+        n_values = len(encoding.categories.get(column.name, encoding.edges[span.start]))
+        is_named_so = n_values >= tuning.MIN_CATEGORIES_OF_ENTITY and _ENTITY_NAME.search(
+            column.name
+        )
+        if column.kind != "vector" and (is_named_so or (span.start,) in rated):
+            entities.append(column.name)
+    if options.entity or not entities:
+        return []
+    return [
+        f"Rows share values of {listing(entities)}. If those are cards, devices or the like, name "
+        "them with --entity to learn from each one's earlier rows."
     ]
 
 

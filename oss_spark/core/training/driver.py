@@ -1,33 +1,35 @@
 """The driver's two steps, the same on Spark and on threads: prepare the map, and reduce it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from oss_spark.core import tuning
+from oss_spark.core.features.binning import transposed
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.input_schema import InputSchema, Profile
-from oss_spark.core.features.sample import Sample
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.smote import shortage
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision, parse_goal
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.model import Model
-from oss_spark.core.table.columns import category_mask
 from oss_spark.core.table.hashing import minority_of, rows_by_class
 from oss_spark.core.table.labels import Classes
 from oss_spark.core.training.binner import Binner, Receipt
+from oss_spark.core.training.boosting import Pilot
+from oss_spark.core.training.choosing import choose_learned
 from oss_spark.core.training.dequantising import Dequantiser
 from oss_spark.core.training.diagnostics import (
     feature_importances,
     giveaway_note,
+    history_note,
     new_categories_note,
 )
 from oss_spark.core.training.distillation import distil
-from oss_spark.core.training.forward import choose_forward
+from oss_spark.core.training.forward import choose_forward, event_column
 from oss_spark.core.training.importance_sampling import ImportanceSampler
 from oss_spark.core.training.linear_term import as_trees
 from oss_spark.core.training.plan import Plan, Scheme, TableSize
@@ -48,7 +50,7 @@ _COPIES_OF_BINS = 4  # that a task holds at its peak
 
 @dataclass(frozen=True, eq=False)
 class BinnedSample:
-    """The profile's sample as bins. It has seen all labels, so no task may use it."""
+    """A sample as bins, for the driver. It has seen labels that tasks hold out, so none may use it."""
 
     bins: list[Array]  # by class, majority first: (features, rows)
     counts: list[Array]  # by class: the copies of each row
@@ -56,12 +58,12 @@ class BinnedSample:
     layout: BinLayout
 
     @classmethod
-    def of(cls, sample: Sample, bins: Array, is_category: Array) -> "BinnedSample":
-        by_class = rows_by_class(sample.keys)
-        shares = bin_shares(bins, minority_of(sample.keys), sample.counts)
+    def of(cls, bins: Array, keys: Array, counts: Array, is_category: Array) -> "BinnedSample":
+        by_class = rows_by_class(keys)
+        shares = bin_shares(bins, minority_of(keys), counts)
         return cls(
             [bins.take(rows, axis=1) for rows in by_class],
-            [sample.counts[rows] for rows in by_class],
+            [counts[rows] for rows in by_class],
             shares,
             BinLayout.of(shares, is_category),
         )
@@ -84,39 +86,49 @@ class Training:
         sizes = classes.n_majority, classes.n_minority
         sample = profile.collector.sample()
         encoding = Encoding.learn(inputs.columns, sample, profile.categories)
-        is_category = category_mask(encoding.columns)
-        bins = encoding.bin(sample.rows)
-        binned = BinnedSample.of(sample, bins, is_category)
-
         n_distinct = min(sample.count_distinct_majority(), classes.n_majority)
-        settings = settle(options, sizes, n_distinct, is_category)
+        settings = settle(options, sizes, n_distinct, encoding.n_features)
         forward = choose_forward(profile.timeline, encoding, settings, options, sum(sizes))
         scheme = Scheme(
             by_group="group_col" in inputs.roles,
             is_forward=forward is not None,
             has_given_rows="validation_col" in inputs.roles,
         )
-        recurrence = Recurrence.judge(sample, binned.shares[MAJORITY], is_category, sum(sizes))
-        size = TableSize(*sizes, n_distinct, n_features=len(bins))
-        plan = Plan.make(size, profile.collector.bucket_counts, recurrence, scheme, settings)
 
-        sampler, dequantiser = None, None
-        if plan.kept_share < 1:
-            sampler = ImportanceSampler.learn(bins, sample.keys, is_category, plan, settings)
+        encoding = encoding.with_elapsed_times(sample, event_column(forward, encoding, sample))
+        bins, is_category = encoding.bin(sample.rows), encoding.is_category
+        binned = BinnedSample.of(bins, sample.keys, sample.counts, is_category)
+        pilot = Pilot(bins, sample.keys, is_category, settings)
+        learned = choose_learned(encoding, sample, pilot, forward, np.array(sizes))
+
+        recurrence = Recurrence.judge(sample, binned.shares[MAJORITY], is_category, sum(sizes))
+        size = TableSize(*sizes, n_distinct, row_bytes=len(bins) + learned.row_bytes)
+        plan = Plan.make(size, profile.collector.bucket_counts, recurrence, scheme, settings)
+        sampler = ImportanceSampler.learn(pilot, plan) if plan.kept_share < 1 else None
+        binner = Binner(inputs, encoding, learned, forward, sampler)
+
+        dequantiser = None
         if settings.needs_values:
             dequantiser = Dequantiser.learn(encoding, bins, sample, sizes, settings.scale)
-        binner = Binner(inputs, encoding, forward, sampler)
         config = TaskConfig(
-            settings, plan, is_category, encoding.is_ordered_bin(), sample.size, dequantiser
+            settings,
+            plan,
+            learned,
+            is_category=np.pad(is_category, (0, learned.n_features)),
+            is_ordered_bin=encoding.is_ordered_bin(n_learned=learned.n_features),
+            sample_size=sample.size,
+            optional_dequantiser=dequantiser,
         )
         notes = profile.notes + _notes_on_input(binner, binned, settings, classes)
+        if forward and forward.is_calendar:
+            notes += history_note(encoding, learned.rated, options)
         return cls(classes, binner, config, binned, profile.checksum, notes)
 
     def outline(self) -> dict[str, Any]:
         """What ``--dry-run`` shows."""
         classes, plan = self.classes, self.config.plan
         majority, minority = plan.task_rows(classes.n_majority, classes.n_minority)
-        row_bytes = _BYTES_PER_ROW + _COPIES_OF_BINS * len(self.config.is_category)
+        row_bytes = _BYTES_PER_ROW + _COPIES_OF_BINS * plan.row_bytes
         return {
             "rows": classes.n_positive + classes.n_negative,
             "positives": classes.n_positive,
@@ -139,9 +151,12 @@ class Training:
         """Merge the tasks' trees, calibrate them and choose the threshold. Results come in task order."""
         if (receipt.checksum != self.checksum).any():
             raise InputChanged
-        classes = self.classes
-        trees = self._merge(results)
-        margins = self._held_out_margins(results, receipt, trees)
+        classes, sample = self.classes, self._sample_with_learned_features(results)
+        tables = [result.tables for result in results if result.tables]
+        encoding = self.binner.encoding.extended(self.config.learned.merge(tables))
+        boosted, linear = self._merge(results, sample)
+        trees = Ensemble.join([boosted, linear])
+        margins = self._held_out_margins(results, receipt, trees, sample)
         if not classes.positive_is_minority:  # a model's margins are those of the positive class
             trees = Ensemble.join([trees], -1)
             margins = margins.with_classes_swapped().rescored(-margins.scores)
@@ -149,39 +164,56 @@ class Training:
         calibration = Calibration.fit(
             margins, margins.base_rate if margins.has_both_classes else base_rate
         )
-        importances = feature_importances(trees, self.sample.bins)
-        frequencies = np.average(self.sample.shares, 0, [classes.n_majority, classes.n_minority])
+        importances = encoding.on_plain_features(feature_importances(trees, sample.bins))
+        shares = np.hstack([self.sample.shares, sample.shares[:, len(self.sample.bins[0]) :]])
+        frequencies = np.average(shares, 0, [classes.n_majority, classes.n_minority])
+        encoding, kept = encoding.without_unused(trees.features)
         model = Model(
-            encoding=self.binner.encoding,
-            trees=trees,
+            encoding=encoding,
+            trees=replace(trees, features=kept.searchsorted(trees.features).astype(np.int32)),
             calibration=calibration,
             classes=classes,
             decision=Decision("sign", 0.5),
             held_out=margins.rescored(calibration(margins.scores)),
-            frequencies=frequencies.round(5),
+            frequencies=frequencies[kept].round(5),
             importances=importances,
             label=label,
             label_type=label_type,
             weight_col=self.binner.inputs.roles.get("weight_col"),
-            training=self._describe(results, receipt, importances),
+            training=self._describe(results, receipt, importances) | {"linear_trees": len(linear)},
         )
         return model.with_goal(self.config.settings.goal)
 
-    def _merge(self, results: Sequence[TaskResult]) -> Ensemble:
-        """The vote: the mean of the tasks that have trees, which keeps the scale of one task."""
+    def _sample_with_learned_features(self, results: Sequence[TaskResult]) -> BinnedSample:
+        """The model's tables know the profile's sample by heart, so a task's cross-fitted rows serve."""
+        rows = next((result.sample for result in results if result.sample), None)
+        if rows is None:
+            return self.sample
+        return BinnedSample.of(
+            transposed(rows.bins), rows.keys, rows.represented, self.config.is_category
+        )
+
+    def _merge(
+        self, results: Sequence[TaskResult], sample: BinnedSample
+    ) -> tuple[Ensemble, Ensemble]:
+        """The vote: the mean of the tasks' boosted trees, and that of their linear terms."""
         settings = self.config.settings
         by_task = [result.trees for result in results if len(result.trees)]
-        linear_term = np.sum([result.linear_term for result in results], axis=0)
-        linear_trees = as_trees(linear_term, settings.max_depth)
+        linear_terms = [result.linear_term for result in results if len(result.linear_term)]
+        linear_term = np.sum(linear_terms, axis=0) if linear_terms else results[0].linear_term
         share = 1 / max(len(by_task), 1)
+        linear = Ensemble.join([as_trees(linear_term, settings.max_depth)], share)
         if len(by_task) <= tuning.MAX_TASKS or settings.preset:
-            return Ensemble.join([*by_task, linear_trees], share)
-        bins = np.concatenate(self.sample.bins, axis=1)
-        distilled = distil(by_task, bins, self.sample.layout, settings.seed)
-        return Ensemble.join([distilled, Ensemble.join([linear_trees], share)])
+            return Ensemble.join([result.trees for result in results], share), linear
+        bins = np.concatenate(sample.bins, axis=1)
+        return distil(by_task, bins, sample.layout, settings.seed), linear
 
     def _held_out_margins(
-        self, results: Sequence[TaskResult], receipt: Receipt, merged: Ensemble
+        self,
+        results: Sequence[TaskResult],
+        receipt: Receipt,
+        merged: Ensemble,
+        sample: BinnedSample,
     ) -> Tally:
         """With the minority as positives, and as ``merged`` would give them."""
         sizes = np.array([self.classes.n_majority, self.classes.n_minority])
@@ -191,7 +223,7 @@ class Training:
         if not (validated and tally.has_both_classes):
             return tally
         seed = self.config.settings.seed
-        bins, weights = mix_rows(self.sample.bins, self.sample.counts, sizes, seed)
+        bins, weights = mix_rows(sample.bins, sample.counts, sizes, seed)
         by_task = [trees.margins(bins) for trees in validated]
         # Trained again on the latest rows, the model is to the future as the first was to them.
         vote = np.mean(by_task, axis=0) if self.binner.forward else merged.margins(bins)
@@ -206,6 +238,13 @@ class Training:
             notes.append(
                 f"{n_empty} of {len(results)} partitions have no vote: they lacked "
                 "one class, or no tree did better than chance."
+            )
+        settings = self.config.settings
+        n_capped = sum(len(result.trees) == settings.n_rounds for result in results)
+        if n_capped and settings.stops_early:
+            notes.append(
+                f"{n_capped} of {len(results)} partitions reached the limit of {settings.n_rounds:,} "
+                "rounds while still improving; a larger n_rounds may rank better."
             )
         if not self.config.plan.scheme.by_group:
             notes += new_categories_note(self.binner.encoding, importances)
@@ -255,7 +294,7 @@ def _notes_on_input(
             f"Not taken for the time of the event: {listing(binner.inputs.times)}. If one is, name "
             "it with time_col, since random folds flatter a log."
         )
-    notes += giveaway_note(binner.encoding.columns, sample.layout.separations)
+    notes += giveaway_note(binner.encoding, sample.layout.separations)
     if settings.oversampling == "smote":
         notes += shortage(classes.n_minority)
     return notes

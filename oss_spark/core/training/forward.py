@@ -17,7 +17,6 @@ from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.sample import Sample
 from oss_spark.core.features.timeline import Timeline, read_moments
 from oss_spark.core.jit import Array
-from oss_spark.core.scoring.intervals import Z_95
 from oss_spark.core.table.columns import category_mask, kind_of
 from oss_spark.core.table.hashing import minority_of, positions
 from oss_spark.core.training.boosting import train_pilot
@@ -46,7 +45,8 @@ class Forward:
     trains_before: float
     validates_from: float
     last: float
-    stretch_starts: Array
+    stretch_starts: Array  # of the held-out time
+    era_starts: Array  # of the whole log: the inner folds of learned features
 
     @classmethod
     def plan(cls, timeline: Timeline, column: str, label_delay: str | None) -> "Forward":
@@ -70,8 +70,6 @@ class Forward:
                 f"label_delay {label_delay} leaves no rows of both classes to train on before the "
                 "validation rows; give a longer log, or a shorter delay."
             )
-        late = moments[moments >= validates_from]
-        shares = np.arange(1, tuning.N_STRETCHES) / tuning.N_STRETCHES
         return cls(
             column,
             is_calendar,
@@ -79,7 +77,8 @@ class Forward:
             trains_before=trains_before,
             validates_from=validates_from,
             last=timeline.latest[column],
-            stretch_starts=np.quantile(late, shares, method="lower"),
+            stretch_starts=_cuts(moments[moments >= validates_from], tuning.N_STRETCHES),
+            era_starts=_cuts(moments[is_minority & ~np.isnan(moments)], tuning.N_INNER_FOLDS),
         )
 
     def place(self, batch: pa.RecordBatch) -> tuple[Array, Array]:
@@ -92,6 +91,10 @@ class Forward:
         stretches = np.zeros(len(moments), np.uint16)
         stretches[late] = self.stretch_starts.searchsorted(moments[late], "right")
         return periods, stretches
+
+    def eras(self, batch: pa.RecordBatch) -> Array:
+        moments = np.nan_to_num(read_moments(batch, self.column), nan=-np.inf)
+        return self.era_starts.searchsorted(moments, "right").astype(np.uint8)
 
     def describe(self) -> dict[str, Any]:
         times = ("first", "trains_before", "validates_from", "last")
@@ -127,6 +130,23 @@ def choose_forward(
             "seems to hold it; name one with time_col."
         )
     return None
+
+
+def event_column(forward: Forward | None, encoding: Encoding, sample: Sample) -> str | None:
+    """A log has a time of the event, even if the user validates it another way."""
+    if forward:
+        return forward.column
+    times = (column.name for column in encoding.columns if column.kind == "time")
+    moments = {name: read_moments(sample.rows, name) for name in times if not _BIRTH.search(name)}
+    complete = [
+        name for name in moments if np.isnan(moments[name]).mean() <= tuning.MAX_MISSING_TIMES
+    ]
+    logs = [name for name in complete if _looks_like_a_log(name, moments[name])]
+    return max(logs, key=lambda name: np.nanmean(moments[name]), default=None)
+
+
+def _cuts(moments: Array, n_parts: int) -> Array:
+    return np.quantile(moments, np.arange(1, n_parts) / n_parts, method="lower")
 
 
 def _first_late_moment(moments: Array, is_minority: Array) -> float | None:
@@ -197,7 +217,7 @@ def _folds_flatter(sample: Sample, moments: Array, encoding: Encoding, settings:
     by_folds = np.choose(folds[is_late], by_fold)
     forward = margins_of_late_rows(~is_late)
     gap, error = _difference_in_auc(by_folds, forward, is_minority[is_late])
-    return gap > tuning.MIN_FLATTERY + Z_95 * error
+    return gap > tuning.MIN_FLATTERY + tuning.FLATTERY_STANDARD_ERRORS * error
 
 
 def _restates(bins: Array, moments: Array) -> Array:

@@ -1,6 +1,7 @@
 """What a task's fold is for: to stop the boosting, and to tally the scores of unseen rows."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -29,6 +30,8 @@ def stop_early(
     majority_weight, minority_weight = held_out.by_class(held_out.weights)
     can_stop = settings.stops_early and majority_weight and minority_weight
     loss_of = _log_loss(held_out, minority_weight / majority_weight) if can_stop else None
+    if settings.stops_early and not can_stop:
+        stages = islice(stages, tuning.BLIND_ROUNDS // tuning.ROUNDS_PER_STAGE)
     margins = np.zeros(len(held_out))
     taken, losses = [], []
     for trees in stages:
@@ -36,7 +39,7 @@ def stop_early(
         margins += trees.margins(bins)
         if loss_of:
             losses.append(loss_of(margins))
-            if _has_stalled(losses, tuning.NEGLIGIBLE_LOSS * minority_weight):
+            if _has_stalled(losses, tuning.NEGLIGIBLE_LOSS * minority_weight, settings.caution):
                 break
     return Ensemble.join(taken), margins
 
@@ -54,10 +57,11 @@ def _log_loss(rows: Rows, prior_odds: float) -> Callable[[Array], float]:
     return loss_of
 
 
-def _has_stalled(losses: list[float], negligible: float) -> bool:
+def _has_stalled(losses: list[float], negligible: float, caution: float) -> bool:
     good_enough = min(losses) + negligible
     n_best = next(n for n, loss in enumerate(losses, 1) if loss <= good_enough)
-    return len(losses) - n_best >= max(tuning.PATIENCE_STAGES, tuning.PATIENCE_SHARE * n_best)
+    patience = max(tuning.PATIENCE_STAGES * (1 + caution), tuning.PATIENCE_SHARE * n_best)
+    return len(losses) - n_best >= patience
 
 
 def with_new_categories_pooled(held_out: Rows, training: Rows, is_category: Array) -> Array:

@@ -11,10 +11,9 @@ import numpy as np
 
 from oss_spark.core import tuning
 from oss_spark.core.jit import Array
-from oss_spark.core.table.hashing import ONE, buckets_of, minority_of, rows_by_class, scramble
-from oss_spark.core.training.boosting import train_pilot
+from oss_spark.core.table.hashing import ONE, buckets_of, minority_of, scramble
+from oss_spark.core.training.boosting import Pilot
 from oss_spark.core.training.plan import Plan
-from oss_spark.core.training.settings import Settings
 from oss_spark.core.trees.ensemble import Ensemble
 
 # The scale is the best of these multiples of a first guess, judged on this many rows.
@@ -30,18 +29,12 @@ class ImportanceSampler:
     is_crowded: Array  # by hash bucket: a common row takes no room, and is always kept
 
     @classmethod
-    def learn(
-        cls, bins: Array, keys: Array, is_category: Array, plan: Plan, settings: Settings
-    ) -> "ImportanceSampler":
-        """``bins``, (features, rows), and ``keys`` are those of the profile's sample."""
-        majority, minority = rows_by_class(keys)
-        seen, unseen = np.append(majority[::2], minority), majority[1::2]
-        pilot = train_pilot(bins.take(seen, axis=1), keys[seen], is_category, settings)
+    def learn(cls, pilot: Pilot, plan: Plan) -> "ImportanceSampler":
         # Rows that the pilot has not seen tell how many will be kept.
-        priorities, share = _priorities(pilot, bins.take(unseen, axis=1)), plan.kept_share
+        priorities, share = _priorities(pilot.trees, pilot.unseen_majority), plan.kept_share
         scales = share / priorities.mean() * _TRIED_MULTIPLES
         kept = _chances(np.outer(scales, priorities[:_TRIAL_ROWS]), share).mean(axis=1)
-        return cls(pilot, share, float(scales[abs(kept - share).argmin()]), plan.is_crowded)
+        return cls(pilot.trees, share, float(scales[abs(kept - share).argmin()]), plan.is_crowded)
 
     def factors(self, bins: Array, keys: Array) -> Array:
         """What to multiply each row's weight by: 0 to drop it. ``bins`` is (features, rows)."""

@@ -20,7 +20,7 @@ _DECIMALS = 4  # results are rounded, so that any BLAS agrees
 
 
 def fit_linear_term(rows: Rows, dequantiser: Dequantiser) -> Array:
-    """(features, bins): what each bin adds to the margin. Categories add nothing."""
+    """(features, bins): what each bin adds to the margin. Categories and derived features add nothing."""
     metric, limit = dequantiser.metric, tuning.LINEAR_MAX_DEVIATIONS
     by_bin = (dequantiser.ranges["middle"] - metric.medians[:, None]) / metric.deviations[:, None]
     by_bin = np.where(metric.is_category[:, None], 0.0, by_bin.clip(-limit, limit))
@@ -28,7 +28,7 @@ def fit_linear_term(rows: Rows, dequantiser: Dequantiser) -> Array:
     n_majority = rows.end_of_majority()
     stride = -(-n_majority // tuning.LINEAR_MAJORITY_ROWS)
     chosen = np.append(np.arange(0, n_majority, stride), np.arange(n_majority, len(rows)))
-    values = by_bin.take(rows.bins[chosen] + N_BINS * np.arange(len(by_bin)))
+    values = by_bin.take(rows.bins[chosen, : len(by_bin)] + N_BINS * np.arange(len(by_bin)))
     is_minority = rows.is_minority[chosen]
     slopes = _fit_slopes(values, is_minority, rows.unit_weights[chosen])
 

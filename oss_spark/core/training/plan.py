@@ -41,7 +41,7 @@ class TableSize(NamedTuple):
     n_majority: int
     n_minority: int
     n_distinct: float  # about how many different rows the majority has
-    n_features: int
+    row_bytes: int  # what a task holds for each row: its bins, codes and texts
 
 
 class Arcs(NamedTuple):
@@ -78,6 +78,7 @@ class Plan:
     scheme: Scheme
     recurrence: Recurrence
     is_crowded: Array  # by hash bucket: whether it may hold a common row
+    row_bytes: int
 
     @classmethod
     def make(
@@ -96,7 +97,8 @@ class Plan:
         # Well above what a bucket holds by chance, so that few uncommon rows travel to every task.
         min_copies = recurrence.min_copies + 2 * (size.n_majority + size.n_minority) // N_BUCKETS
         recurrence = replace(recurrence, min_copies=min_copies)
-        return cls(n_tasks, kept_share, arcs, scheme, recurrence, bucket_counts >= min_copies)
+        is_crowded = bucket_counts >= min_copies
+        return cls(n_tasks, kept_share, arcs, scheme, recurrence, is_crowded, size.row_bytes)
 
     def task_rows(self, n_majority: int, n_minority: int) -> tuple[int, int]:
         """About how many rows of each class a task receives, its fold included."""
@@ -172,7 +174,7 @@ class Plan:
 
 def _task_budget(size: TableSize) -> int:
     """The most rows of each class that a task should train on."""
-    return min(tuning.MAX_TASK_ROWS, tuning.MAX_TASK_BYTES // size.n_features)
+    return min(tuning.MAX_TASK_ROWS, tuning.MAX_TASK_BYTES // size.row_bytes)
 
 
 def _kept_share(size: TableSize, settings: Settings) -> float:

@@ -7,9 +7,15 @@ from enum import IntEnum
 import numpy as np
 
 from oss_spark.core.jit import Array
-from oss_spark.core.table.hashing import CLUSTER_SHIFT, PERIOD_SHIFT, find_distinct, minority_of
+from oss_spark.core.table.hashing import (
+    CLUSTER_SHIFT,
+    ERA_SHIFT,
+    PERIOD_SHIFT,
+    find_distinct,
+    minority_of,
+)
 
-N_CLUSTERS = 1 << 15
+N_CLUSTERS = 1 << 12
 
 
 class Period(IntEnum):
@@ -27,6 +33,9 @@ class Rows:
     weights: Array  # float64: the total weight of all those
     periods: Array  # uint8
     clusters: Array  # uint16: a hash of the row's group, or else its stretch of the late period
+    eras: Array  # uint8: in a log, which of its equal parts in time the row is in
+    codes: Array  # uint32, (rows, parents of rates), until the task has learned from them
+    texts: Array  # objects, (rows, prose columns), likewise
 
     @classmethod
     def of(cls, bins: Array, keys: Array, weights: Array) -> "Rows":
@@ -39,15 +48,19 @@ class Rows:
             weights=weights,
             periods=np.zeros(len(keys), np.uint8),
             clusters=np.zeros(len(keys), np.uint16),
+            eras=np.zeros(len(keys), np.uint8),
+            codes=np.zeros((len(keys), 0), np.uint32),
+            texts=np.zeros((len(keys), 0), object),
         )
 
-    def placed(self, periods: Array, clusters: Array) -> "Rows":
-        """Identical rows of different periods or clusters get different keys, at one position."""
-        if not (periods.any() or clusters.any()):
+    def placed(self, periods: Array, clusters: Array, eras: Array) -> "Rows":
+        """Identical rows that differ in any of these get different keys, at one position."""
+        if not (periods.any() or clusters.any() or eras.any()):
             return self
         keys = self.keys ^ periods.astype(np.uint64) << PERIOD_SHIFT
         keys ^= clusters.astype(np.uint64) << CLUSTER_SHIFT
-        return replace(self, keys=keys, periods=periods, clusters=clusters)
+        keys ^= eras.astype(np.uint64) << ERA_SHIFT
+        return replace(self, keys=keys, periods=periods, clusters=clusters, eras=eras)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -57,9 +70,13 @@ class Rows:
         return minority_of(self.keys)
 
     @property
+    def weight_unit(self) -> float:
+        """The mean weight of a minority row: the unit of every L2 and prior."""
+        return self.by_class(self.weights)[1] / self.by_class(self.counts)[1]
+
+    @property
     def unit_weights(self) -> Array:
-        """Scaled so that a minority row weighs 1 on average: the unit of every L2."""
-        return self.weights * (self.by_class(self.counts)[1] / self.by_class(self.weights)[1])
+        return self.weights / self.weight_unit
 
     def take(self, rows: Array | slice) -> "Rows":
         if isinstance(rows, slice):
@@ -108,4 +125,7 @@ class Rows:
             np.bincount(group, self.weights),
             self.periods.take(first),
             self.clusters.take(first),
+            self.eras.take(first),
+            self.codes.take(first, axis=0),
+            self.texts.take(first, axis=0),
         )

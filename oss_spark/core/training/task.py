@@ -10,13 +10,15 @@ from oss_spark.core import tuning
 from oss_spark.core.features.binning import MISSING, N_BINS, transposed
 from oss_spark.core.features.category_order import order_bins
 from oss_spark.core.jit import Array
-from oss_spark.core.neighbours.slabs import Cloud, select_in_blocks
+from oss_spark.core.neighbours.slabs import Cloud
 from oss_spark.core.neighbours.smote import Parents
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.table.hashing import CLASS_BIT, rows_by_class
 from oss_spark.core.training.boosting import Booster
+from oss_spark.core.training.cleaning import clean
 from oss_spark.core.training.dequantising import Dequantiser
 from oss_spark.core.training.held_out import stop_early, tally_of, with_new_categories_pooled
+from oss_spark.core.training.learned import Learned, TaskTables
 from oss_spark.core.training.linear_term import as_trees, fit_linear_term
 from oss_spark.core.training.plan import Plan, TaskRows
 from oss_spark.core.training.rows import Rows
@@ -36,7 +38,8 @@ class TaskConfig:
 
     settings: Settings
     plan: Plan
-    is_category: Array  # by feature
+    learned: Learned
+    is_category: Array  # by feature, the learned ones included
     is_ordered_bin: Array  # bool, (features, bins): the bins that stand for a range or a category
     sample_size: int  # rows of each class that are enough to see how the features are spread
     optional_dequantiser: Dequantiser | None  # it is learned only if the settings need values
@@ -52,10 +55,12 @@ class TaskResult:
     """What one task hands back."""
 
     trees: Ensemble
-    linear_term: Array  # (features, bins); the reduce turns the tasks' sum into trees
+    linear_term: Array  # (plain features, bins); the reduce turns the tasks' sum into trees
     validated: Ensemble  # both together, as they were when they scored the held-out rows
     held_out: Tally  # of those margins, with the minority as positives
     account: Account
+    tables: TaskTables | None  # of the learned features, if it could train
+    sample: Rows | None  # some of its rows, if they have learned features
 
 
 def run_task(config: TaskConfig, task: int, parts: Iterable[Rows]) -> TaskResult:
@@ -67,53 +72,55 @@ def run_task(config: TaskConfig, task: int, parts: Iterable[Rows]) -> TaskResult
 
 
 def _train(given: TaskRows, config: TaskConfig, rng: np.random.Generator) -> TaskResult:
-    rows, held_out, settings = given.train, given.held_out, config.settings
-    n_features = len(config.is_category)
-    linear_term = np.zeros((n_features, N_BINS))
+    settings, scheme = config.settings, config.plan.scheme
+    linear_term = np.zeros((0, N_BINS))
     account = _opening_account(given)
-    if not all(rows.by_class(rows.counts)):
+    if not all(given.train.by_class(given.train.counts)):
         no_trees = Ensemble.blank(0, settings.max_depth)
-        return TaskResult(no_trees, linear_term, no_trees, Tally.empty(), account)
+        return TaskResult(no_trees, linear_term, no_trees, Tally.empty(), account, None, None)
 
-    layout = _lay_out_bins(rows, config)
+    rows, held_out, tables = config.learned.cross_fit(given.train, given.held_out, scheme)
+    sample = _first_of_each_class(rows, config.sample_size)
+    shares, layout = _lay_out_bins(sample, config)
     held_out_bins = with_new_categories_pooled(held_out, rows, config.is_category)
-    if settings.linear_weight and n_features <= tuning.LINEAR_MAX_FEATURES:
+    if settings.linear_weight and len(config.dequantiser.ranges) <= tuning.LINEAR_MAX_FEATURES:
         linear_term = settings.linear_weight * fit_linear_term(rows, config.dequantiser)
 
+    for_refit = rows  # selection shapes the splits, and then all rows set the leaf values
     if settings.selection != "none":
-        rows, removed = _select(rows, config)
-        account |= removed
-    if settings.oversampling != "none":
+        rows, removed = clean(rows, shares, config.is_category, layout.separations, settings)
+        account |= {"selection": settings.selection, **removed}
+    if settings.oversampling == "smote":  # weights make up for what it does not add
         n_majority, n_minority = rows.by_class(rows.counts)
-        n_lacking = max(round(n_majority - n_minority), 0)
-        account["added_by_oversampling"] = n_lacking
-        if settings.oversampling == "smote":  # weights make up for what it does not add
-            rows = _with_smote_rows(rows, min(n_lacking, len(rows)), config, rng)
+        n_new = min(max(round(n_majority - n_minority), 0), len(rows))
+        for_refit = rows = _with_smote_rows(rows, n_new, config, rng)
+        account["added_by_oversampling"] = n_new
 
     stages = _balanced_booster(rows, layout, settings).grow(rng)
     trees, margins = stop_early(stages, held_out, held_out_bins, settings)
     linear_trees = as_trees(linear_term, settings.max_depth)
     validated = Ensemble.join([trees, linear_trees])
-    if not len(held_out):
-        return TaskResult(trees, linear_term, validated, Tally.empty(), account)
-
-    tally = tally_of(held_out, given.n_events, margins + linear_trees.margins(held_out_bins))
-    if not config.plan.scheme.has_late_rows:  # now that the fold is scored, it can teach too
-        with_fold = Rows.stack([rows, held_out]).majority_first()
+    tally = Tally.empty()
+    if len(held_out):
+        tally = tally_of(held_out, given.n_events, margins + linear_trees.margins(held_out_bins))
+    if len(held_out) and not scheme.has_late_rows:  # now that the fold is scored, it can teach too
+        with_fold = Rows.stack([for_refit, held_out]).majority_first()
         trees = _balanced_booster(with_fold, layout, settings).refit(trees)
-    return TaskResult(trees, linear_term, validated, tally, account)
+    own_sample = sample if config.learned.n_features else None
+    return TaskResult(trees, linear_term, validated, tally, account, tables, own_sample)
 
 
 def _retrain(
     first: TaskResult, rows: Rows, config: TaskConfig, rng: np.random.Generator
 ) -> TaskResult:
     """Train anew with the latest rows too, for as many rounds. The first figures stand."""
-    n_rounds = len(first.trees) or config.settings.n_rounds
-    settings = replace(config.settings, n_rounds=n_rounds, stops_early=False)
+    settings = config.settings
+    if len(first.trees):
+        settings = replace(settings, n_rounds=len(first.trees), stops_early=False)
     all_train = TaskRows(rows, held_out=rows.take(slice(0)), n_events=np.empty(0), retrain=None)
     second = _train(all_train, replace(config, settings=settings), rng)
     account = second.account | {"held_out_rows": first.account["held_out_rows"]}
-    return replace(first, trees=second.trees, linear_term=second.linear_term, account=account)
+    return replace(second, validated=first.validated, held_out=first.held_out, account=account)
 
 
 def _opening_account(rows: TaskRows) -> Account:
@@ -129,15 +136,19 @@ def _opening_account(rows: TaskRows) -> Account:
     }
 
 
-def _lay_out_bins(rows: Rows, config: TaskConfig) -> BinLayout:
-    """It depends on labels, so it comes from the task's own training rows."""
-    firsts = [of_class[: config.sample_size] for of_class in rows_by_class(rows.keys)]
-    sample = rows.take(np.concatenate(firsts))
+def _first_of_each_class(rows: Rows, n_rows: int) -> Rows:
+    """Rows come in the order of their hashes, so these are a random sample."""
+    return rows.take(np.concatenate([own[:n_rows] for own in rows_by_class(rows.keys)]))
+
+
+def _lay_out_bins(sample: Rows, config: TaskConfig) -> tuple[Array, BinLayout]:
+    """The bins' shares, and their layout. It depends on labels, so it comes from the task's own rows."""
     bins = transposed(sample.bins)
     orders = order_bins(bins, config.is_category, config.is_ordered_bin.sum(axis=1))
     shares = bin_shares(bins, sample.is_minority, sample.represented)
     # A bin that these rows happen to lack still belongs between its neighbours.
-    return BinLayout.of(shares + _TINY_SHARE * config.is_ordered_bin, config.is_category, orders)
+    filled = shares + _TINY_SHARE * config.is_ordered_bin
+    return shares, BinLayout.of(filled, config.is_category, orders)
 
 
 def _balanced_booster(rows: Rows, layout: BinLayout, settings: Settings) -> Booster:
@@ -146,41 +157,22 @@ def _balanced_booster(rows: Rows, layout: BinLayout, settings: Settings) -> Boos
     return Booster(rows, minority_factor, layout, settings)
 
 
-def _cloud(rows: Rows, dequantiser: Dequantiser) -> Cloud:
-    values = partial(dequantiser.values, rows.bins, rows.keys)
-    return Cloud(dequantiser.metric, rows.keys, rows.counts, values)
-
-
-def _select(rows: Rows, config: TaskConfig) -> tuple[Rows, Account]:
-    """One-sided selection: condensed nearest neighbour, then Tomek links."""
-    settings = config.settings
-    is_auto = settings.selection == "auto"
-    method = "oss" if is_auto else settings.selection
-    condensed, is_linked = select_in_blocks(
-        _cloud(rows, config.dequantiser), settings.block_rows, method, settings.condense
-    )
-    n_linked = condensed[is_linked].sum()
-    n_majority, _ = rows.by_class(condensed)
-    if n_linked == n_majority or (is_auto and n_linked > tuning.MAX_TOMEK_SHARE * n_majority):
-        is_linked[:] = False
-        method = "cnn" if method == "oss" else "none"
-    account: Account = {
-        "selection": method,
-        "removed_by_cnn": round((rows.counts - condensed).sum()),
-        "removed_by_tomek": round(condensed[is_linked].sum()),
-    }
-    return rows.scaled(np.where(is_linked, 0.0, condensed / rows.counts)), account
-
-
 def _with_smote_rows(rows: Rows, n_new: int, config: TaskConfig, rng: np.random.Generator) -> Rows:
-    cloud = _cloud(rows, config.dequantiser)
-    block_rows = tuning.SMOTE_BLOCK_FACTOR * config.settings.block_rows
+    """A new row's categories and derived features are those of its nearer parent."""
+    dequantiser = config.dequantiser
+    values = partial(dequantiser.values, rows.bins, rows.keys)
+    cloud, plain = (
+        Cloud(dequantiser.metric, rows.keys, rows.counts, values),
+        len(dequantiser.ranges),
+    )
+    block_rows = config.settings.block_rows and tuning.SMOTE_BLOCK_ROWS
     parents = Parents.find(cloud, np.flatnonzero(rows.is_minority), block_rows)
     n_chunks = 1 + n_new * rows.bins.shape[1] // _SMOTE_CHUNK_VALUES
     parts = [rows]
     for serials in np.array_split(np.arange(n_new), n_chunks):
         recipe = parents.recipe(serials, n_new, rng)
-        between = config.dequantiser.bins_of_numbers(recipe.between(cloud.values))
+        between = rows.bins[recipe.nearer]
+        between[:, :plain] = dequantiser.bins_of_numbers(recipe.between(cloud.values))
         is_missing = (rows.bins[recipe.bases] == MISSING) | (rows.bins[recipe.partners] == MISSING)
         bins = np.where(is_missing | config.is_category, rows.bins[recipe.nearer], between)
         weights = rows.weights[recipe.bases] / rows.counts[recipe.bases]

@@ -25,7 +25,9 @@ class LeafRule(NamedTuple):
     algorithm: int
     learning_rate: float
     l2: float
-    shrinks_to_parent: bool  # instead of toward 0, like LightGBM's path_smooth
+    parent_share: (
+        float  # leaves shrink toward this share of their parent, like LightGBM's path_smooth
+    )
 
 
 class LeafSums(NamedTuple):
@@ -88,7 +90,7 @@ def weighted_error(sums: LeafSums) -> float:
 
 @helper
 def _newton_steps(rule: LeafRule, sums: LeafSums) -> Array:
-    """By leaf: (gradient + l2 * prior) / (hessian + l2), where the prior is 0 or the parent's step.
+    """By leaf: (gradient + l2 * prior) / (hessian + l2), where the prior is a share of the parent's step.
 
     Node i of a depth that has n nodes is stored at n + i. Its children are nodes i and n + i of the next.
     """
@@ -98,7 +100,7 @@ def _newton_steps(rule: LeafRule, sums: LeafSums) -> Array:
         gradients[n_leaves + leaf] = sums.minority[leaf] - sums.majority[leaf]
         hessians[n_leaves + leaf] = sums.hessian[leaf]
     n = n_leaves
-    while n > 2 and rule.shrinks_to_parent:
+    while n > 2 and rule.parent_share:
         n //= 2
         for i in range(n):
             left, right = 2 * n + i, 3 * n + i
@@ -109,7 +111,7 @@ def _newton_steps(rule: LeafRule, sums: LeafSums) -> Array:
     while n <= n_leaves:
         for i in range(n):
             parent = n // 2 + (i & (n // 2 - 1))
-            prior = steps[parent] if n > n_at_top else 0.0
+            prior = rule.parent_share * steps[parent] if n > n_at_top else 0.0
             steps[n + i] = (gradients[n + i] + rule.l2 * prior) / (hessians[n + i] + rule.l2)
         n *= 2
     return steps[n_leaves:]

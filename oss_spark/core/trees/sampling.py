@@ -19,12 +19,14 @@ class DrawnRows(NamedTuple):
 
 
 @helper
-def draw_rows(state: GradientState, stride: float, offset: float, unit_hessians: bool) -> DrawnRows:
+def draw_rows(
+    state: GradientState, stride: float, offset: float, flattening: float
+) -> tuple[DrawnRows, float]:
     """One row for each ``stride`` of packed |gradient|, from a random ``offset`` in [0, 1).
 
     A row's chance is min(1, |gradient| / stride), as in CatBoost's minimal variance sampling, and it
-    is weighted by the inverse of that. With ``unit_hessians`` a row's hessian is only its weight, so the
-    tree is fitted to the gradients by least squares.
+    is weighted by the inverse of that. ``flattening`` moves each hessian that far toward the mean for its
+    row's weight: at 1, the tree is fitted to the gradients by least squares. That mean is returned too.
     """
     packed = state.packed
     certain = np.float32(1 << _CHANCE_BITS)
@@ -43,12 +45,24 @@ def draw_rows(state: GradientState, stride: float, offset: float, unit_hessians:
     rows = rows[: running >> _CHANCE_BITS]
 
     gradients, hessians = np.empty(len(rows), np.float32), np.empty(len(rows), np.float32)
+    weights = np.empty(len(rows), np.float32)
     for i in range(len(rows)):
         size, hessian = unpack(packed[rows[i]])
         weighted = max(size, np.float32(stride))
         gradients[i] = weighted if rows[i] >= state.n_majority else -weighted
-        hessians[i] = (state.weights[rows[i]] if unit_hessians else hessian) * weighted / size
-    return DrawnRows(rows, gradients, hessians)
+        hessians[i], weights[i] = hessian * weighted / size, weighted / size
+    if not flattening:
+        return DrawnRows(rows, gradients, hessians), 0.0
+
+    total_hessian = total_weight = 1e-30
+    for i in range(len(rows)):
+        weights[i] *= state.weights[rows[i]]
+        total_hessian += hessians[i]
+        total_weight += weights[i]
+    mean = total_hessian / total_weight
+    for i in range(len(rows)):
+        hessians[i] += flattening * (mean * weights[i] - hessians[i])
+    return DrawnRows(rows, gradients, hessians), mean
 
 
 def features_per_tree(n_features: int) -> int:
@@ -60,9 +74,9 @@ def features_per_tree(n_features: int) -> int:
 class FeatureSampler:
     """Draws each tree's features, with a bias toward those whose splits have gained so far."""
 
-    def __init__(self, separations: Array, size: int, is_small_table: bool) -> None:
+    def __init__(self, separations: Array, size: int, caution: float) -> None:
         self.size = size
-        n_biased = len(separations) - (tuning.SMALL_UNBIASED_FEATURES if is_small_table else 0)
+        n_biased = len(separations) - caution * tuning.SMALL_UNBIASED_FEATURES
         self._bias = np.clip(
             n_biased / tuning.FEATURES_PER_UNIT_OF_BIAS, 0, tuning.MAX_FEATURE_BIAS
         )

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from oss_spark.core.history.in_memory import scan_groups
 from oss_spark.core.table.columns import describe
 from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import (
@@ -21,7 +22,7 @@ from oss_spark.core.threads import (
     share_among_threads,
     single_threaded_blas,
 )
-from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, T
+from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scan, T
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.local.store import Load, Store
 
@@ -216,6 +217,28 @@ class LocalDataset(Dataset):
         places = np.empty(starts[-1], np.int64)
         places[np.concatenate([*chain.from_iterable(positions.values())])] = np.arange(len(places))
         yield self._beside(new.take(places), starts)
+
+    def scan_groups(
+        self,
+        scans: Sequence[Scan],
+        order: str,
+        inputs: Sequence[str],
+        others: "LocalDataset | None",
+        keeps_order: bool,
+    ) -> "LocalDataset":
+        """The new columns stay in memory, and for a while so do ``inputs``."""
+        own = list(self.select(inputs).batches())
+        starts = np.cumsum([0, *map(len, own)]).tolist()
+        nothing = pa.RecordBatch.from_pylist([], self.select(inputs).schema)
+        rows = pa.concat_batches([nothing, *own, *(others.batches() if others else [])])
+
+        def run(scan: Scan) -> list[Any]:
+            outputs = scan_groups(rows, scan.group, order, scan, len(scan.outputs))
+            return list(outputs[:, : starts[-1]])
+
+        columns = chain.from_iterable(map_on_threads(run, scans, self.n_jobs))
+        names = [name for scan in scans for name in scan.outputs]
+        return self._beside(pa.record_batch(list(columns), names), starts)
 
     @contextmanager
     def cached(self) -> Iterator["LocalDataset"]:

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
-from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, T, Total
+from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scan, T, Total
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.spark import shipping
 from oss_spark.engines.spark.handover import MANY_COLUMNS, arrow_type, as_udf, bundle
@@ -25,6 +25,7 @@ from oss_spark.errors import raised_remotely
 _HUGE = 10**8  # from this many rows, results are merged by _MERGE_WIDTH tasks before one
 _MERGE_WIDTH = 64
 _GROUP, _RESULT = "\x1fgroup", "\x1fresult"
+_IDENTITY, _PLACE = "\x1fidentity", "\x1fplace"
 
 
 class SparkDataset(Dataset):
@@ -171,6 +172,41 @@ class SparkDataset(Dataset):
         df = grouped.map(partial(shipping.compute_group, compute, outputs), schema)
         with SparkDataset(df, [*self.names, *outputs.names]).cached() as result:
             yield result
+
+    def scan_groups(
+        self,
+        scans: Sequence[Scan],
+        order: str,
+        inputs: Sequence[str],
+        others: "SparkDataset | None",
+        keeps_order: bool,
+    ) -> "SparkDataset":
+        """Each scan shuffles only ``inputs``. Its outputs then join the rows by a hash of those."""
+        # It is odd, and the rows of ``others`` have 0.
+        identity = F.xxhash64(*(self[name] for name in inputs)).bitwiseOR(1)
+        rows = self.with_expressions({_IDENTITY: identity})
+        narrow = rows.select([*inputs, _IDENTITY])
+        if others:
+            narrow = narrow.union(others.with_expressions({_IDENTITY: F.lit(0).cast("long")}))
+        if keeps_order:
+            rows = rows.with_expressions({_PLACE: F.monotonically_increasing_id()})
+        frame, own = rows._projected(), {name: f"c{place}" for place, name in enumerate(rows.names)}
+        # With the order as well, two different rows next to never share a key.
+        keys = [own[_IDENTITY], own[order]]
+        for scan in scans:
+            group, column = narrow[scan.group], f"c{len(frame.columns)}"
+            parts = narrow._frame.where(group != 0).repartition(group)
+            ordered = parts.sortWithinPartitions(group, narrow[order], narrow[_IDENTITY])
+            found = _view(ordered, narrow._own).map(
+                partial(shipping.scan_partition, scan, _IDENTITY, order),
+                "identity long, position long, outputs array<float>",
+            )
+            joined = frame.join(found.toDF(*keys, column), keys, "left")
+            frame = joined.select(*frame.columns, column)
+            own |= {name: f"{column}[{index}]" for index, name in enumerate(scan.outputs)}
+        result = _view(frame, own)
+        result = result.sorted_by([_PLACE]) if keeps_order else result
+        return result.select([name for name in own if name not in (_IDENTITY, _PLACE)])
 
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.engines.dataset import Batches, Compute
+from oss_spark.engines.dataset import Batches, Compute, Scan
 
 # Python's objects travel as rows. Spark 3.5 caps a batch at 10,000 rows but at no size, so each
 # object is cut into pieces that are small enough for a batch of them to fit in a small heap.
@@ -137,6 +137,21 @@ def compute_group(compute: Compute, outputs: pa.Schema, batches: Batches) -> Bat
         columns = rows.columns + pa.record_batch(list(compute(rows)), schema=outputs).columns
         whole = pa.record_batch(columns, [f"c{place}" for place in range(len(columns))])
         yield from pa.Table.from_batches([whole]).to_batches(_BATCH_ROWS)
+
+
+def scan_partition(scan: Scan, identity: str, order: str, batches: Batches) -> Batches:
+    """One row of outputs for each identity but 0. Rows that share one are next to each other."""
+    previous = 0
+    for rows, outputs in scan(batches):
+        identities = np.asarray(rows.column(identity))
+        kept = np.flatnonzero(
+            (identities != 0) & (identities != np.append(previous, identities[:-1]))
+        )
+        previous = identities[-1]
+        starts = np.arange(len(kept) + 1, dtype=np.int32) * outputs.shape[1]
+        lists = pa.ListArray.from_arrays(starts, outputs[kept].ravel())
+        columns = [identities[kept], rows.column(order).take(kept), lists]
+        yield pa.record_batch(columns, ["identity", "position", "outputs"])
 
 
 def make_batches(make: Callable[[int], pa.RecordBatch], numbers: Batches) -> Batches:

@@ -1,0 +1,123 @@
+"""History for rows that are all in memory: a table, or one record."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from oss_spark.core.history.coverage import Coverage, Span, is_between, lacks_labels, needed_from
+from oss_spark.core.history.events import TIME, events_of, inputs_among, schema_of
+from oss_spark.core.history.recipe import Recipe
+from oss_spark.core.history.windows import EntityScan
+from oss_spark.core.jit import Array, kernel
+from oss_spark.core.neighbours.blocks import order_by_block
+from oss_spark.core.table.hashing import find_distinct
+from oss_spark.core.table.tables import Table
+from oss_spark.core.threads import map_on_threads
+from oss_spark.errors import InputError
+
+_SORTED_ROWS = 2**15  # that are gathered at a time
+
+
+def scan_groups(
+    rows: pa.RecordBatch,
+    group: str,
+    order: str,
+    scan: Callable[[Iterable[pa.RecordBatch]], Iterator[tuple[pa.RecordBatch, Array]]],
+    width: int,
+) -> Array:
+    """(width, rows): what ``scan`` makes of the sorted rows, in the rows' own order.
+
+    ``group`` holds hashes. A row whose group is 0 is left out, and gets NaN.
+    """
+    groups, orders = np.asarray(rows.column(group)), np.asarray(rows.column(order))
+    places = np.flatnonzero(groups)
+    places = places[orders[places].argsort(kind="stable")]
+    _, numbers = find_distinct(groups[places].view(np.uint64))
+    places = places[order_by_block(numbers.astype(np.uint32))]
+    starts = range(0, len(places), _SORTED_ROWS)
+    out, n_done = np.empty((len(rows), width), np.float32), 0
+    out[groups == 0] = np.nan
+    for _, values in scan(rows.take(places[start : start + _SORTED_ROWS]) for start in starts):
+        out[places[n_done : n_done + len(values)]] = values
+        n_done += len(values)
+    return _transposed(out)
+
+
+@kernel
+def _transposed(values: Array) -> Array:
+    """Tile by tile, which is several times faster than NumPy's way."""
+    out = np.empty(values.shape[::-1], np.float32)
+    for start in range(0, len(values), 256):
+        for column in range(len(out)):
+            for row in range(start, min(start + 256, len(values))):
+                out[column, row] = values[row, column]
+    return out
+
+
+def table_with_history(
+    recipe: Recipe, table: Table, history: Any, n_jobs: int | None
+) -> tuple[Table, list[str]]:
+    """With a column for each of the recipe's features; and notes on rows with too short a past."""
+    log = own = _events(recipe, table, n_jobs)
+    scored, notes = Span.of(own), []
+    if history is not None:
+        earlier = _events(recipe, Table.of(history), n_jobs)
+        is_needed = is_between(earlier, needed_from(recipe, scored), scored.first)
+        log = pa.concat_batches([own, earlier.filter(is_needed)])
+    if len(own):
+        coverage = Coverage.of(recipe, Span.of(log))
+        notes = coverage.notes(coverage.count(own), len(own))
+    scans = [EntityScan(recipe, place) for place in range(len(recipe.entities))]
+    by_entity = map_on_threads(
+        lambda scan: scan_groups(log, scan.group, TIME, scan, len(scan.outputs)), scans, n_jobs
+    )
+    columns = [values for features in by_entity for values in features[:, : len(own)]]
+    added = dict(zip(recipe.features, columns, strict=True))
+    return replace(table, columns=table.columns | added), notes
+
+
+def record_with_history(recipe: Recipe, record: Mapping[str, Any], history: Any) -> dict[str, Any]:
+    """``history`` holds the recent rows of the record's entities, which for a new one are none."""
+    if history is None:
+        raise InputError(
+            "The model learns from each entity's earlier rows; pass them as history=, which may be empty."
+        )
+    own = {name: [record[name]] for name in inputs_among(recipe, record) if name != recipe.label}
+    parts = [events_of(recipe, Table.of(own).batch(slice(None)), is_logged=False)]
+    if len(history):
+        earlier = _table_of(recipe, history)
+        if recipe.uses_labels and recipe.label not in earlier.columns:
+            raise lacks_labels(recipe)
+        parts.append(_events(recipe, earlier, n_jobs=1))
+    log, features = pa.concat_batches(parts), []
+    times = np.asarray(log.column(TIME))
+    for place in range(len(recipe.entities)):
+        scan = EntityScan(recipe, place)
+        entities = np.asarray(log.column(scan.group))
+        # The record is the first row of the log, and the last of these.
+        earlier_rows = np.flatnonzero((entities == entities[0]) & (times < times[0]))
+        rows = np.append(earlier_rows[times[earlier_rows].argsort()], 0)
+        *_, (_, values) = scan([log.take(rows)])
+        features += (values[-1] if entities[0] else np.full_like(values[-1], np.nan)).tolist()
+    return {**record, **dict(zip(recipe.features, features, strict=True))}
+
+
+def _table_of(recipe: Recipe, history: Any) -> Table:
+    """Of a list of records, only the columns that history needs are converted."""
+    if isinstance(history, list):
+        names = inputs_among(recipe, {name for row in history for name in row})
+        history = {name: [row.get(name) for row in history] for name in names}
+    return Table.of(history)
+
+
+def _events(recipe: Recipe, table: Table, n_jobs: int | None) -> pa.RecordBatch:
+    if not table.n_rows:
+        return pa.RecordBatch.from_pylist([], schema_of(recipe))
+    table = table.select(inputs_among(recipe, table.columns))
+    batches = map_on_threads(
+        lambda span: events_of(recipe, table.batch(span)), table.spans(), n_jobs
+    )
+    return pa.concat_batches(batches)
