@@ -101,8 +101,8 @@ class TrainOptions(TableOptions):
     )
     entity: list[str] | None = option(
         None,
-        "Learn from the earlier rows of each card, device or patient in these columns, which are "
-        "then no features. card+address combines two. With label_delay, their labels count too.",
+        "Learn from the earlier rows of each card, device or patient in these columns, in place "
+        "of their ids. card+address combines two. With label_delay, their labels count too.",
         metavar="COL",
     )
     random_folds: bool = option(False, "Validate on random folds, even if the table has a time.")
@@ -112,6 +112,12 @@ class TrainOptions(TableOptions):
     validation_col: str | None = option(
         None, "Boolean column that marks rows to validate on, and never train on.", metavar="COL"
     )
+
+    @property
+    def entity_columns(self) -> list[str]:
+        """Every name that ``entity`` may mean: each entry whole, and its parts."""
+        parts = (name.strip() for entity in self.entity or [] for name in entity.split("+"))
+        return [*(self.entity or []), *parts]
 
     def require_one_way_to_validate(self) -> None:
         forward = "time_col" if self.time_col else "label_delay" if self.label_delay else None

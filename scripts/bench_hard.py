@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
-from hard_tables import HARD, Hard, read_hard, splits
+from hard_tables import COMPARED, HARD, Hard, read_hard, splits
 from oss_spark.sklearn import AdaBoostBalanceClassifier
 from peers import PEERS
 from practised import PractisedLightGBM, for_peers
@@ -47,7 +47,7 @@ def measure(data: Path, name: str, models: list[str]) -> Iterator[dict[str, Any]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--tables", nargs="+", default=list(HARD))
+    parser.add_argument("--tables", nargs="+", default=COMPARED)
     models = [OURS, PRACTISED, CATBOOST]
     parser.add_argument("--models", nargs="+", choices=models, default=models)
     args = parser.parse_args()

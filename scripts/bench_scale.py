@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 from sklearn.metrics import average_precision_score
 
 import oss_spark
+from oss_spark.core.scoring.model import Model
 from standalone import BIN, JOBS, Cluster, cluster, environment
 from tables import print_table
 from timing import race
@@ -49,9 +50,26 @@ def train(running: Cluster, folder: Path, n_millions: int) -> dict[str, Any]:
             pq.write_table(million(number), part, row_group_size=125_000, use_dictionary=False)
         if not (rows / part.name).exists():
             (rows / part.name).hardlink_to(part)
+    figures, model = watched_training(running, rows, folder / "model", [])
+    test = million(0)
+    scoring = race({"all": lambda: model.probability(test)})["all"]
+    return (
+        {"million rows": n_millions, "workers": len(running.workers)}
+        | figures
+        | {
+            "average precision": average_precision_score(test["label"], scoring.result),
+            "seconds to score a million": scoring.seconds,
+        }
+    )
+
+
+def watched_training(
+    running: Cluster, rows: Path, saved: Path, flags: list[str]
+) -> tuple[dict[str, Any], Model]:
+    """The time and memory of a whole spark-submit, and its model."""
     command = [
         BIN / "spark-submit", "--master", running.url, "--driver-memory", "1g", "--executor-memory", "768m",
-        JOBS / "train.py", rows, "--label", "label", "--model", folder / "model", "--overwrite", "--json",
+        JOBS / "train.py", rows, "--label", "label", "--model", saved, "--overwrite", "--json", *flags,
     ]  # fmt: skip
     start, driver, executor = time.perf_counter(), 0.0, 0.0
     job = subprocess.Popen(
@@ -72,19 +90,15 @@ def train(running: Cluster, folder: Path, n_millions: int) -> dict[str, Any]:
         raise SystemExit(
             f"The job ended with status {job.returncode}; an executor used {executor:.0f} MB."
         )
-    model, test = oss_spark.load(folder / "model"), million(0)
-    scoring = race({"all": lambda: model.probability(test)})["all"]
-    return {
-        "million rows": n_millions,
-        "workers": len(running.workers),
+    model = oss_spark.load(saved)
+    figures = {
         "seconds": seconds,
         "driver MB": driver,
         "executor MB": executor,
         "M": model.summary["n_partitions"],
         "trees": len(model.trees),
-        "average precision": average_precision_score(test["label"], scoring.result),
-        "seconds to score a million": scoring.seconds,
     }
+    return figures, model
 
 
 def megabytes(process: psutil.Process) -> float:

@@ -36,6 +36,8 @@ HARD = {
     "poker": Hard(),
     "clusters": Hard(),
 }
+COMPARED = list(HARD)
+HARD["handbook-payments"] = Hard("at", "transaction_id")  # without history, no model can rank it
 _N_MADE, _N_MADE_TO_TRAIN = 1_200_000, 1_000_000
 
 

@@ -40,7 +40,7 @@ class PractisedLightGBM:
         X_early, X_late, y_early, y_late = train_test_split(X, y, test_size=0.15, **how)
         trial = LGBMClassifier(n_estimators=3000, **settings)
         stop = early_stopping(50, verbose=False)
-        trial.fit(X_early, y_early, eval_set=[(X_late, y_late)], callbacks=[stop])
+        trial.fit(X_early, y_early, eval_X=X_late, eval_y=y_late, callbacks=[stop])
         n_rounds = round(1.1 * trial.best_iteration_)
         self.model = LGBMClassifier(n_estimators=n_rounds, **settings).fit(X, y)
         return self

@@ -46,6 +46,22 @@ def claims(n_rows, seed=0):
     return table.assign(fraud=(rng.random(n_rows) < 1 / (1 + np.exp(4.5 - 4 * signs))).astype(int))
 
 
+def card_log(n_rows, seed=0, n_days=100):
+    """Fraud that only history finds: a card's unusual amount, and a terminal that stays bad."""
+    rng = np.random.default_rng(seed)
+    days, cards = np.sort(rng.random(n_rows)) * n_days, rng.integers(n_rows // 50, size=n_rows)
+    terminals, is_stolen = rng.integers(n_rows // 100, size=n_rows), rng.random(n_rows) < 0.02
+    usual = np.exp(3 + 2 * rng.normal(size=n_rows))[cards]
+    bad_from = rng.random(n_rows)[terminals] * 8 * n_days
+    return pd.DataFrame({
+        "at": START + pd.to_timedelta(days, "D").round("s"),
+        "card": [f"card-{number:05}" for number in cards],
+        "terminal": terminals,
+        "amount": (usual * rng.uniform(0.5, 1.5, n_rows) * np.where(is_stolen, 6, 1)).round(2),
+        "fraud": (is_stolen | (bad_from < days) & (days < bad_from + 25)).astype(int),
+    })  # fmt: skip
+
+
 def blobs(n_rows, n_columns, share=0.1, seed=0):
     """Two overlapping classes with no ties."""
     rng = np.random.default_rng(seed)

@@ -12,6 +12,7 @@ from oss_spark.cli.declarations import Resample, Train
 from oss_spark.core.features.input_schema import ROLES
 from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.columns import kind_of
 from oss_spark.core.table.labels import Classes, describe_counts
 from oss_spark.engines.dataset import Dataset
 from oss_spark.errors import InputError
@@ -32,8 +33,7 @@ def needs_for_learning(options: Train | Resample) -> Needs:
             is_feature or name in [options.label, *roles]
         )
 
-    entities = getattr(options, "entity", None) or []
-    ids = [*entities, *(name.strip() for entity in entities for name in entity.split("+"))]
+    ids = [name for name in getattr(options, "entity", None) or [] if "+" not in name]
     names = [options.label, *(options.features or []), *roles]
     return Needs(names, uses, options.label, kinds=dict.fromkeys(ids, "text"))
 
@@ -63,14 +63,24 @@ def needs_for_scoring(model: Model | None, label: str | None = None, *others: st
 
 
 def log_around(
-    source: Source, history: str | None, text_reading: Mapping[str, Any], stack: ExitStack
+    source: Source,
+    rows: Dataset,
+    history: str | None,
+    text_reading: Mapping[str, Any],
+    stack: ExitStack,
 ) -> Log:
-    """Where history finds the rows that --where cut from ``source``, and those of --history."""
+    """Where history finds the rows that --where cut from ``source``, and those of --history.
+
+    They are read as ``rows`` were, so that an id is the same id in both.
+    """
 
     def read(name: str, recipe: Recipe, start: float, stop: float) -> Dataset:
         label = recipe.label if recipe.uses_labels else None
         uses = {*recipe.kinds, label}.__contains__
-        needs = Needs(list(recipe.kinds), uses, label, recipe.kinds, remembered=text_reading)
+        kinds: dict[str, str] = {
+            own: kind_of(own, rows.schema.field(own).type) for own in recipe.kinds
+        }
+        needs = Needs(list(kinds), uses, label, kinds, remembered=text_reading)
         where = _days_between(recipe.time, start, stop)
         return stack.enter_context(
             Source.find(replace(source.options, where=where), name).read(needs)

@@ -85,11 +85,11 @@ WORDS_STANDARD_ERRORS = 4  # by which the scores must part the classes for a tas
 
 # --- History
 
-# The windows to choose from: 1 and 10 seconds, 1 and 10 minutes, an hour, and then days.
-WINDOW_SECONDS = (1, 10, 60, 600, 3600, *(86_400 * days for days in (1, 3, 7, 14, 30, 90, 365)))
-MAX_WINDOW_SHARE = 1 / 3.5  # of the log's span: with a longer one, few rows have a full past
+# In seconds. The longest window, which tells most, has a few more to choose from.
+WINDOWS = (1, 60, 600, 3600, *(86_400 * days for days in (1, 7, 30, 90, 365)))
+LONGEST_WINDOWS = (10, 6 * 3600, *(86_400 * days for days in (3, 14, 60, 180)))
+MAX_WINDOW_SHARE = 0.5  # of the log's span: with a longer one, few rows have a full past
 MIN_ROWS_IN_WINDOW = 0.02  # at an entity's mean pace. Only bursts fill such a window.
-MIN_WINDOW_RATIO = 3  # between one window and the next
 MAX_WINDOWS = 5
 MAX_AMOUNTS = 3
 MIN_VALUES_OF_AMOUNT = 16

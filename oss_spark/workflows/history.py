@@ -3,21 +3,20 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from math import inf
 from operator import add
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from oss_spark.core.features.input_schema import Profile
 from oss_spark.core.history.coverage import Coverage, Span, is_between, needed_from
-from oss_spark.core.history.events import ABSENT, TIME, events_of, inputs_among, schema_of
+from oss_spark.core.history.events import ABSENT, LABEL, TIME, events_of, inputs_among, schema_of
 from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.history.windows import EntityScan
 from oss_spark.core.scoring.model import Model
-from oss_spark.core.training.history_recipe import choose_recipe
-from oss_spark.engines.dataset import Batches, Dataset
+from oss_spark.core.training.history_recipe import choose_recipe, id_columns
+from oss_spark.engines.dataset import Batch, Batches, Dataset
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.profiling import Approve, find_classes
@@ -39,7 +38,10 @@ class Log:
     earlier: Reader | None = None  # rows from before that table's first
 
 
-def plan_history(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -> Recipe:
+def plan_history(
+    rows: Dataset, label: str, options: TrainOptions, approve: Approve
+) -> tuple[Recipe, list[str]]:
+    """The recipe, and the columns of ids that it takes the place of."""
     entities = [_columns_of(entity, rows.names) for entity in dict.fromkeys(options.entity or [])]
     ids = [column for columns in entities for column in columns]
     if label in ids:
@@ -56,12 +58,12 @@ def plan_history(rows: Dataset, label: str, options: TrainOptions, approve: Appr
     log.info("Choosing the windows of history")
     n_rows = classes.n_majority + classes.n_minority
     profile = rows.select(inputs.needed).fold(inputs.profile, Profile.merge, n_rows=n_rows)
-    return choose_recipe(inputs, classes, profile, entities, options)
+    return choose_recipe(inputs, classes, profile, entities, options), id_columns(entities, profile)
 
 
 def history_for_training(rows: D, recipe: Recipe, source: Log) -> D:
-    logged = _Logged.find(rows, recipe, source)
-    return cast(D, logged.with_features(log_start=int(logged.span.first), keeps_order=False))
+    _, span, others = _find_log(rows, recipe, source)
+    return _with_features(rows, recipe, source, others, int(span.first), keeps_order=False)
 
 
 def history_for_scoring(
@@ -70,51 +72,38 @@ def history_for_scoring(
     """With the columns that the model derives from history, if any; and notes on short pasts."""
     if (recipe := model.history) is None:
         return rows, []
-    logged, notes = _Logged.find(rows, recipe, source), []
-    if logged.own.n_rows and not (coverage := Coverage.of(recipe, logged.span)).holds_all(
-        logged.own
-    ):
-        events = logged.rows.select([TIME])
-        n_covered = events.fold(partial(_count, coverage), add, is_small=True)
-        notes = coverage.notes(n_covered, logged.own.n_rows)
-    return logged.with_features(ABSENT, keeps_order), notes
+    own, span, others = _find_log(rows, recipe, source)
+    notes = []
+    if own.n_rows and not (coverage := Coverage.of(recipe, span)).holds_all(own):
+        notes = coverage.notes(_sum_over_times(rows, recipe, coverage.count, 0), own.n_rows)
+    return _with_features(rows, recipe, source, others, ABSENT, keeps_order), notes
 
 
-@dataclass(frozen=True)
-class _Logged:
-    recipe: Recipe
-    rows: Dataset  # with their events
-    own: Span
-    others: Dataset | None  # the events of the rest of the log, as far back as is needed
-    span: Span  # of the whole log
+def _find_log(rows: Dataset, recipe: Recipe, source: Log) -> tuple[Span, Span, Any]:
+    """The span of the rows, that of their whole log, and the events of the rest of it, if any."""
+    log.info("Finding each entity's earlier rows")
+    inputs_among(recipe, rows.names)
+    if taken := recipe.features.keys() & rows.names:
+        raise InputError(f"History adds a column {min(taken)!r}, which the input has; rename it.")
+    span = own = _sum_over_times(rows, recipe, Span.of, Span())
+    start, parts = needed_from(recipe, own), []
+    if source.whole and own.first < inf:
+        parts.append(_events_between(source.whole, recipe, start, own.last + 1))
+        span = _span(parts[-1])
+    if source.earlier and own.first < inf:
+        parts.append(_events_between(source.earlier, recipe, start, span.first))
+        span += _span(parts[-1])
+    return own, span, parts[0].union(parts[1]) if parts[1:] else next(iter(parts), None)
 
-    @classmethod
-    def find(cls, rows: Dataset, recipe: Recipe, source: Log) -> "_Logged":
-        log.info("Finding each entity's earlier rows")
-        if taken := recipe.features.keys() & rows.names:
-            raise InputError(
-                f"History adds a column {min(taken)!r}, which the input has; rename it."
-            )
-        rows = _with_events(rows, recipe, is_logged=source.whole is None)
-        span = own = _span(rows, recipe)
-        others = None
-        if own.first == inf:  # no row has a time
-            return cls(recipe, rows, own, others, span)
-        start = needed_from(recipe, own)
-        if source.whole:
-            others = _events_between(source.whole, recipe, start, own.last + 1)
-            span = _span(others, recipe)
-        if source.earlier:
-            earlier = _events_between(source.earlier, recipe, start, span.first)
-            span += _span(earlier, recipe)
-            others = others.union(earlier) if others else earlier
-        return cls(recipe, rows, own, others, span)
 
-    def with_features(self, log_start: int, keeps_order: bool) -> Any:
-        recipe, events = self.recipe, schema_of(self.recipe).names
-        scans = [EntityScan(recipe, place, log_start) for place in range(len(recipe.entities))]
-        scanned = self.rows.scan_groups(scans, TIME, events, self.others, keeps_order)
-        return scanned.select([name for name in scanned.names if name not in events])
+def _with_features(
+    rows: D, recipe: Recipe, source: Log, others: Any, log_start: int, keeps_order: bool
+) -> D:
+    """Rows that were cut from a table are logged among ``others``, and must not count twice."""
+    scans = [EntityScan(recipe, place, log_start) for place in range(len(recipe.entities))]
+    events = _with_events(rows, recipe, is_logged=source.whole is None)
+    scanned = events.scan_groups(scans, TIME, schema_of(recipe).names, others, keeps_order)
+    return scanned.select([*rows.names, *recipe.features])
 
 
 def _columns_of(entity: str, names: list[str]) -> list[str]:
@@ -123,7 +112,7 @@ def _columns_of(entity: str, names: list[str]) -> list[str]:
     return columns
 
 
-def _with_events(rows: Dataset, recipe: Recipe, is_logged: bool) -> Dataset:
+def _with_events(rows: D, recipe: Recipe, is_logged: bool) -> D:
     return rows.map_batches(
         lambda batch: events_of(recipe, batch, is_logged).columns,
         inputs_among(recipe, rows.names),
@@ -139,10 +128,18 @@ def _events_between(read: Reader, recipe: Recipe, start: float, stop: float) -> 
     return marked.where(_IS_NEEDED).select(schema_of(recipe).names)
 
 
-def _span(rows: Dataset, recipe: Recipe) -> Span:
-    events = rows.select(schema_of(recipe).names)
-    return events.fold(lambda batches: sum(map(Span.of, batches), Span()), add, is_small=True)
+def _span(events: Dataset) -> Span:
+    times = events.select([TIME, LABEL])
+    return times.fold(lambda batches: sum(map(Span.of, batches), Span()), add, is_small=True)
 
 
-def _count(coverage: Coverage, batches: Batches) -> int:
-    return sum(map(coverage.count, batches))
+def _sum_over_times(
+    rows: Dataset, recipe: Recipe, measure: Callable[[Batch], Any], zero: Any
+) -> Any:
+    """Of events that have only their time and label, which spares reading the ids."""
+    bare = replace(recipe, entities=[], amounts=[])
+
+    def of_part(batches: Batches) -> Any:
+        return sum((measure(events_of(bare, batch)) for batch in batches), zero)
+
+    return rows.select(inputs_among(bare, rows.names)).fold(of_part, add, is_small=True)

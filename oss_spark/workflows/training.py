@@ -63,8 +63,7 @@ def _with_history(
     if not options.entity:
         yield rows, options, None
         return
-    recipe = plan_history(rows, label, options, approve)
-    ids = [column for entity in recipe.entities for column in entity.columns]
+    recipe, ids = plan_history(rows, label, options, approve)
     options = replace(
         options,
         features=options.features and [*options.features, *recipe.features],

@@ -24,7 +24,7 @@ def test_a_saved_model_is_the_same_model(fitted, saved, table):
         fitted.save(saved)
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-2-prose"])
 def test_a_released_format_keeps_its_id_and_scores(name, tmp_path):
     rows = pd.read_parquet(FIXTURES / f"{name}-scores.parquet")
     saved = json.loads((FIXTURES / name / "metadata/part-00000.txt").read_text())["oss_spark"]
@@ -90,8 +90,8 @@ def test_a_forged_checksum_cannot_reach_a_kernel(name):
             forged = ours | {"model": content, "id": model_file._digest(content, model.trees)}
             try:
                 opened = model_file.restore(json.dumps({"oss_spark": forged}), trees, "m")
-                assert np.isfinite(opened.probability(table[:3])).all(), (route, last, value)
-                assert len(opened.predict(table[:3])) == 3
+                assert np.isfinite(opened.probability(table)).all(), (route, last, value)
+                assert len(opened.predict(table)) == len(table)
             except InputError:
                 n_refused += 1
     assert n_refused > 300

@@ -13,7 +13,6 @@ import oss_spark
 from hard_tables import poker_hands
 from oss_spark.core import tuning
 from oss_spark.core.features.category_rates import CategoryRates
-from oss_spark.core.scoring.explanation import Explainer
 from oss_spark.core.scoring.model_file import model_id
 from oss_spark.sklearn import AdaBoostBalanceClassifier as Classifier
 from samples import START, blobs, claims
@@ -164,12 +163,10 @@ def test_derived_features_are_the_same_in_any_order_form_and_file(rich, tmp_path
 
 def test_derived_features_are_credited_to_their_columns(rich):
     rows, model = rich
-    explainer, batch = Explainer.of(model), pa.RecordBatch.from_pandas(rows[:500])
-    contributions, chances = explainer.contributions(batch), model.score(batch)
-    total = explainer.baseline + contributions.sum(axis=1)
-    assert total == pytest.approx(np.log(chances / (1 - chances)), abs=1e-4)
-    of_note = contributions[:, [column.name for column in model.encoding.columns].index("note")]
-    assert of_note[rows["note"][:500].str.contains("whiplash", na=False)].min() > 0.5
+    contributions, chances = model.contributions(rows[:500]), model.probability(rows[:500])
+    assert contributions.sum(axis=1) == pytest.approx(np.log(chances / (1 - chances)), abs=1e-4)
+    of_note = contributions[:, model.column_names.index("note")]
+    assert of_note[rows["note"][:500].str.contains("whiplash", na=False)].mean() > 2
     assert sum(model.summary["importances"].values()) == pytest.approx(1)
     assert min(model.summary["importances"][name] for name in ("note", "shop", "opened")) > 0.05
 

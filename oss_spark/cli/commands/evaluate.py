@@ -39,15 +39,13 @@ def run(options: Evaluate) -> dict[str, Any]:
                 publishing(locate(options.report), options.overwrite, inputs)
             )
         needs = needs_for_scoring(model, label, options.score_col, options.weight_col)
-        rows, notes = stack.enter_context(source.read(needs)), []
-        if model and model.history:
-            rows, notes = history_for_scoring(
-                rows, model, log_around(source, options.history, model.text_reading, stack)
-            )
-            rows = stack.enter_context(rows.cached())
+        rows = stack.enter_context(source.read(needs))
         log.info("Evaluating")
         if model is None:
             return _judge_score_column(rows, None, label, options)
+        around = log_around(source, rows, options.history, model.text_reading, stack)
+        rows, notes = history_for_scoring(rows, model, around)
+        rows = stack.enter_context(rows.cached()) if model.history else rows
         tops = options.top or DEFAULT_TOPS
         result, tally = evaluate(rows, model, label, options.weight_col, options.by, tops)
         result["notes"] += notes

@@ -36,7 +36,7 @@ def run(options: Predict) -> dict[str, Any]:
     inputs = [*source.paths, locate(options.model)]
     inputs += Source.find(options, options.history).paths if options.history else []
     with destination.publishing(inputs) as write, source.read(needs) as given, ExitStack() as stack:
-        around = log_around(source, options.history, model.text_reading, stack)
+        around = log_around(source, given, options.history, model.text_reading, stack)
         rows, notes = history_for_scoring(given, model, around, bool(destination.ordered_bytes))
         log.info("Scoring")
         output, seen = _output(rows, given.names, model, id_, options)

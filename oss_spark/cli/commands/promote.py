@@ -59,7 +59,7 @@ def _quality(source: Source, history: str | None, model: Model, candidate: Model
     """Both models are judged by the candidate's label, classes and weights."""
     with source.read(needs_for_scoring(model, label_of(candidate))) as rows, ExitStack() as stack:
         rows, _ = history_for_scoring(
-            rows, model, log_around(source, history, model.text_reading, stack)
+            rows, model, log_around(source, rows, history, model.text_reading, stack)
         )
         figures, _ = judge(score(rows, model), SCORE, labelling_for(rows, candidate))
     return figures["average_precision"]

@@ -54,7 +54,7 @@ def run(options: Train) -> dict[str, Any]:
                 _with_validation(rows, sources[1], options, needs, stack),
                 _VALIDATION,
             )
-        around = log_around(sources[0], None, needs.learned, stack)
+        around = log_around(sources[0], rows, None, needs.learned, stack)
         if options.dry_run:
             return outline(rows, options.label, settings, around)
         approve = partial(require_rare, named=options.positive)

@@ -15,10 +15,12 @@ from oss_spark.core.jit import Array, kernel
 from oss_spark.core.neighbours.blocks import order_by_block
 from oss_spark.core.table.hashing import find_distinct
 from oss_spark.core.table.tables import Table
+from oss_spark.core.table.values import as_kind, to_arrow
 from oss_spark.core.threads import map_on_threads
 from oss_spark.errors import InputError
 
 _SORTED_ROWS = 2**15  # that are gathered at a time
+_TYPES = {"time": pa.timestamp("us"), "text": pa.large_string(), "number": pa.float64()}
 
 
 def scan_groups(
@@ -85,14 +87,7 @@ def record_with_history(recipe: Recipe, record: Mapping[str, Any], history: Any)
         raise InputError(
             "The model learns from each entity's earlier rows; pass them as history=, which may be empty."
         )
-    own = {name: [record[name]] for name in inputs_among(recipe, record) if name != recipe.label}
-    parts = [events_of(recipe, Table.of(own).batch(slice(None)), is_logged=False)]
-    if len(history):
-        earlier = _table_of(recipe, history)
-        if recipe.uses_labels and recipe.label not in earlier.columns:
-            raise lacks_labels(recipe)
-        parts.append(_events(recipe, earlier, n_jobs=1))
-    log, features = pa.concat_batches(parts), []
+    log, features = events_of(recipe, _record_then_rows(recipe, record, history)), []
     times = np.asarray(log.column(TIME))
     for place in range(len(recipe.entities)):
         scan = EntityScan(recipe, place)
@@ -105,12 +100,28 @@ def record_with_history(recipe: Recipe, record: Mapping[str, Any], history: Any)
     return {**record, **dict(zip(recipe.features, features, strict=True))}
 
 
-def _table_of(recipe: Recipe, history: Any) -> Table:
-    """Of a list of records, only the columns that history needs are converted."""
-    if isinstance(history, list):
-        names = inputs_among(recipe, {name for row in history for name in row})
-        history = {name: [row.get(name) for row in history] for name in names}
-    return Table.of(history)
+def _record_then_rows(recipe: Recipe, record: Mapping[str, Any], history: Any) -> pa.RecordBatch:
+    """As one batch, which takes half the calls of two. Only the columns of history are converted."""
+    inputs_among(recipe, record)
+    parts = {name: [to_arrow(name, [record[name]])] for name in recipe.kinds}
+    columns = {}
+    if len(history):
+        if isinstance(history, list):
+            names = inputs_among(recipe, {name for row in history for name in row})
+            history = {name: [row.get(name) for row in history] for name in names}
+        table = Table.of(history)
+        rows = table.select(inputs_among(recipe, table.columns)).batch(slice(None))
+        for name in parts:
+            parts[name].append(rows.column(name))
+        if recipe.uses_labels:
+            if recipe.label not in rows.schema.names:
+                raise lacks_labels(recipe)
+            labels = rows.column(recipe.label)
+            columns[recipe.label] = pa.concat_arrays([pa.nulls(1, labels.type), labels])
+    for name, kind in recipe.kinds.items():
+        own = (as_kind(name, kind, part).cast(_TYPES[kind], safe=False) for part in parts[name])
+        columns[name] = pa.concat_arrays(list(own))
+    return pa.record_batch(columns)
 
 
 def _events(recipe: Recipe, table: Table, n_jobs: int | None) -> pa.RecordBatch:

@@ -70,6 +70,10 @@ class Recipe:
     def features(self) -> dict[str, Feature]:
         return {own.name: own for entity in self.entities for own in self.features_of(entity)}
 
+    @cached_property
+    def names_by_entity(self) -> list[list[str]]:
+        return [[own.name for own in self.features_of(entity)] for entity in self.entities]
+
     def describe(self) -> dict[str, Any]:
         """For the summary."""
         return {

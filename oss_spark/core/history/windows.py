@@ -73,7 +73,7 @@ class EntityScan:
 
     @property
     def outputs(self) -> list[str]:
-        return [own.name for own in self.recipe.features_of(self.recipe.entities[self.place])]
+        return self.recipe.names_by_entity[self.place]
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.RecordBatch, Array]]:
         """All the rows again, in chunks, each with its features as (rows, outputs).
@@ -168,7 +168,7 @@ def _fill(
             since = now - rule.label_delay * (cursor >= delayed)
             since -= windows[window] if window < n_windows else 0
             at = cursors[cursor]
-            while entities[at] != entity or times[at] < since:
+            while at < row and (entities[at] != entity or times[at] < since):
                 at += 1
             cursors[cursor] = at
 

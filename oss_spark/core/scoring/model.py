@@ -67,7 +67,7 @@ class Model:
         """The columns that a table must have to be scored, each with its kind."""
         derived, needed = (self.history.features, self.history.kinds) if self.history else ({}, {})
         columns = self.encoding.columns
-        return {own.name: own.kind for own in columns if own.name not in derived} | needed
+        return needed | {own.name: own.kind for own in columns if own.name not in derived}
 
     @property
     def training_record(self) -> dict[str, Any]:

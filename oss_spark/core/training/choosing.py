@@ -45,8 +45,14 @@ class _Test(NamedTuple):
 
 
 def choose_learned(
-    encoding: Encoding, sample: Sample, pilot: Pilot, forward: Forward | None, sizes: Array
+    encoding: Encoding,
+    sample: Sample,
+    pilot: Pilot,
+    forward: Forward | None,
+    sizes: Array,
+    unrated: list[str],
 ) -> Learned:
+    """The columns ``unrated`` belong to entities, whose state a model must not keep."""
     if pilot.settings.preset:
         return Learned([], [], sizes, text_bytes=0)
     source = encoding.source(sample.rows)
@@ -56,6 +62,7 @@ def choose_learned(
 
     candidates = [feature for feature in texts if feature not in prose]
     candidates += _whole_numbers(encoding, source)
+    candidates = [own for own in candidates if encoding.slots[own].column.name not in unrated]
     rated = []
     if candidates and _leaves_much_unexplained(pilot):
         codes = {feature: source.codes(feature) for feature in sorted(candidates)}

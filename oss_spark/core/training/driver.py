@@ -99,7 +99,9 @@ class Training:
         bins, is_category = encoding.bin(sample.rows), encoding.is_category
         binned = BinnedSample.of(bins, sample.keys, sample.counts, is_category)
         pilot = Pilot(bins, sample.keys, is_category, settings)
-        learned = choose_learned(encoding, sample, pilot, forward, np.array(sizes))
+        learned = choose_learned(
+            encoding, sample, pilot, forward, np.array(sizes), options.entity_columns
+        )
 
         recurrence = Recurrence.judge(sample, binned.shares[MAJORITY], is_category, sum(sizes))
         size = TableSize(*sizes, n_distinct, row_bytes=len(bins) + learned.row_bytes)

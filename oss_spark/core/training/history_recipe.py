@@ -66,6 +66,16 @@ def choose_recipe(
     )
 
 
+def id_columns(entities: list[list[str]], profile: Profile) -> list[str]:
+    """Those that are no features. A column that is only part of an entity, such as a country, may stay."""
+    return [
+        name
+        for columns in entities
+        for name in columns
+        if len(columns) == 1 or (name in profile.categories and profile.categories[name].by_hash)
+    ]
+
+
 def _rows_per_entity(sample: Sample, columns: list[str], n_rows: int) -> float:
     """For a typical row's entity: from how often two rows of the majority's sample share one."""
     keys = entity_keys(sample.rows, columns)[rows_by_class(sample.keys)[0]]
@@ -78,14 +88,12 @@ def _windows(gaps: Array, rows_per_entity: float) -> list[int]:
 
     ``gaps`` are the seconds between the sample's different times.
     """
-    span, choices = gaps.sum(), tuning.WINDOW_SECONDS
+    span = gaps.sum()
+    room = max(span * tuning.MAX_WINDOW_SHARE, gaps.min())
+    longest = max(own for own in (*tuning.WINDOWS, *tuning.LONGEST_WINDOWS) if own <= max(room, 1))
     shortest = max(gaps.min(), span / rows_per_entity * tuning.MIN_ROWS_IN_WINDOW)
-    fitting = [own for own in choices if own <= max(span * tuning.MAX_WINDOW_SHARE, gaps.min())]
-    windows = fitting[-1:] or [choices[0]]
-    for window in reversed(fitting):
-        if shortest <= window <= windows[0] / tuning.MIN_WINDOW_RATIO:
-            windows.insert(0, window)
-    return windows[-tuning.MAX_WINDOWS :]
+    shorter = [own for own in tuning.WINDOWS if shortest <= own < longest]
+    return [*shorter, longest][-tuning.MAX_WINDOWS :]
 
 
 def _amounts(

@@ -227,7 +227,7 @@ class LocalDataset(Dataset):
         keeps_order: bool,
     ) -> "LocalDataset":
         """The new columns stay in memory, and for a while so do ``inputs``."""
-        own = list(self.select(inputs).batches())
+        own: list[Batch] = list(self.select(inputs).batches())
         starts = np.cumsum([0, *map(len, own)]).tolist()
         nothing = pa.RecordBatch.from_pylist([], self.select(inputs).schema)
         rows = pa.concat_batches([nothing, *own, *(others.batches() if others else [])])

@@ -201,7 +201,8 @@ class SparkDataset(Dataset):
                 partial(shipping.scan_partition, scan, _IDENTITY, order),
                 "identity long, position long, outputs array<float>",
             )
-            joined = frame.join(found.toDF(*keys, column), keys, "left")
+            # Spark takes the outputs for no larger than the inputs, and might broadcast them.
+            joined = frame.join(found.toDF(*keys, column).hint("merge"), keys, "left")
             frame = joined.select(*frame.columns, column)
             own |= {name: f"{column}[{index}]" for index, name in enumerate(scan.outputs)}
         result = _view(frame, own)
