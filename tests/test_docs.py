@@ -1,10 +1,13 @@
 import doctest
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
+from oss_spark.cli.main import main
 from oss_spark.sklearn import classifier, samplers
+from samples import card_log
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -20,6 +23,17 @@ def test_a_pages_examples_run(name, request, table, fitted, tmp_path, monkeypatc
     assert examples
     # The shared JVM has its own working folder.
     exec("\n".join(examples).replace('"./', f'"{tmp_path}/'), names)
+
+
+def test_the_way_from_a_log_to_daily_scores_runs(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, log = (ROOT / "docs/history.md").read_text(), card_log(6000)
+    log.to_parquet("log.parquet")
+    log[log["at"] >= "2024-04-09"].drop(columns="fraud").to_parquet("today.parquet")
+    commands = re.findall(r"^oss-spark (.+)", page, re.M)
+    assert [main(shlex.split(command)) for command in commands] == [0] * 4
+    exec(re.findall(r"```python\n(.+?)```", page, re.S)[0], {})
+    assert "Scoring looks back 32 days" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("module", [classifier, samplers])

@@ -164,7 +164,7 @@ def test_the_delay_keeps_the_last_rows_before_validation_out_of_its_training():
     days = (X["at"] - START).dt.days
     y = np.where(days < 60, X.index % 40 == 0, X["shop"] == "2")
     prompt, delayed = (
-        Classifier(label_delay=delay, exclude=["at"]).fit(X, y) for delay in ("0s", "20d")
+        Classifier(label_delay=delay, features=["shop"]).fit(X, y) for delay in ("0s", "20d")
     )
     assert prompt.summary_["held_out"]["average_precision"] > 0.9
     assert delayed.summary_["held_out"]["average_precision"] < 0.1

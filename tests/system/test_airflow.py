@@ -54,7 +54,7 @@ def test_the_dag_promotes_a_good_model_only_and_fails_with_its_job(rows, gateway
     assert airflow("airflow", "db", "migrate").returncode == 0
     plain = dag.read_text()
     dag.write_text(plain.replace('ARCHIVE = ""', 'ARCHIVE = "hdfs:///environment.tar.gz"'))
-    configure("label = 'fraud'")
+    configure("label = 'fraud'\nentity = ['age']\nlabel_delay = '1d'")
     good = airflow("python", "-c", WITH_NO_LOGICAL_DATE, "2024-04-28T06:00", master="yarn")
     assert good.returncode == 0, good.stdout[-5000:] + good.stderr[-2000:]
     assert gateway.latest_application()["name"] == "oss_spark-predict"

@@ -18,6 +18,7 @@ from oss_spark.core.features.words import N_TOKENS, WordScore
 from oss_spark.core.history.recipe import Amount, Entity, Recipe
 from oss_spark.core.jit import Array
 from oss_spark.core.table.labels import Classes
+from oss_spark.options import Label
 
 _MAX_SECONDS = 1e10
 
@@ -73,6 +74,8 @@ def restore_recipe(content: dict[str, Any]) -> Recipe:
     check(all(0 <= length < _MAX_SECONDS for length in lengths), "its history has no length")
     check(all(0 < amount.unit < np.inf for amount in recipe.amounts), "an amount has no unit")
     check(all(type(amount.is_signed) is bool for amount in recipe.amounts), "an amount has no sign")
+    labels = recipe.classes.positive + recipe.classes.negative
+    check(all(isinstance(label, Label) for label in labels), "a class is not a value")
     names = *recipe.kinds, *recipe.features, recipe.label
     check(all(isinstance(name, str) for name in names), "a column has no name")
     return recipe

@@ -82,14 +82,14 @@ def _thresholds(held_out: Tally) -> Array:
 
 
 def _best_f(held_out: Tally, beta: float) -> int:
-    """Of the thresholds that are within one row of the best, the nearest to the ideal one.
+    """Of the thresholds that are within two rows of the best, the nearest to the ideal one.
 
     For calibrated probabilities the ideal is the best F-beta over 1 + beta ** 2 (Lipton et al. 2014).
     """
     hits, alarms = held_out.flagged()
     scaled = hits / (hits + alarms + beta**2 * hits[0])  # F-beta over 1 + beta ** 2
     one_row = 1 / ((1 + beta**2) * held_out.positive_rows.sum())
-    near_best = np.flatnonzero(scaled >= scaled.max() * (1 - one_row))
+    near_best = np.flatnonzero(scaled >= scaled.max() * (1 - 2 * one_row))
     return int(near_best[abs(_thresholds(held_out)[near_best] - scaled.max()).argmin()])
 
 
