@@ -172,7 +172,7 @@ MAX_DEALT_COPIES = 4096  # more copies are dealt in this many equal bundles, to 
 # --- Tasks
 
 MIN_TASKS = 4  # as in the paper; it also bounds a fold at a quarter of the rows
-MAX_TASKS = 8  # more would slow scoring, so if the user asks for more, their vote is distilled
+MAX_TASKS = 16  # that a table gets by its size: each adds to the time to score
 # A task's budget, for each class. It bounds the memory whatever the size of the table.
 MAX_TASK_ROWS = 1_000_000
 MAX_TASK_BYTES = 2**26
@@ -229,7 +229,9 @@ PATIENCE_SHARE = 0.35
 
 # --- The merge
 
-# Distillation keeps five tasks' trees and adds two tasks' worth: no more than MAX_TASKS would have.
+# Where the user asks for more tasks than this, and than the table needs, their vote is distilled.
+MAX_UNDISTILLED_TASKS = 8
+# That keeps this many tasks' trees, or as many as the table needs, and adds two tasks' worth.
 DISTIL_KEPT_TASKS = 5
 DISTIL_ADDED_TASKS = 2
 DISTIL_LEARNING_RATE = 0.3

@@ -56,7 +56,7 @@ def test_tasks_multiply_to_stay_within_their_budget(lower, limit):
 
 @pytest.mark.parametrize(("budget", "n_held_out"), [(400, N_MINORITY), (120, 8 * 120)])
 def test_a_minority_past_the_budget_is_sharded(lower, monkeypatch, budget, n_held_out):
-    lower(MAX_TASK_ROWS=budget)
+    lower(MAX_TASK_ROWS=budget, MAX_TASKS=8)
     results, train = [], task._train
     monkeypatch.setattr(task, "_train", lambda *given: results.append(own := train(*given)) or own)
     model = fit()
@@ -68,6 +68,12 @@ def test_a_minority_past_the_budget_is_sharded(lower, monkeypatch, budget, n_hel
     bins = model.encoding.bin(tables.Table.of(NEW_X).batch(slice(None)))
     alone = [roc_auc_score(NEW_Y, result.validated.margins(bins)) for result in results]
     assert_sound(model, held_out_auc=np.mean(alone))
+
+
+def test_the_tasks_that_a_table_needs_all_keep_their_trees(lower):
+    lower(MAX_TASK_ROWS=800)
+    summary = fit(n_rounds=10).summary
+    assert (summary["n_partitions"], summary["trees"]) == (14, 140)
 
 
 def test_importance_sampling_keeps_its_share_and_the_rates(lower):
@@ -86,7 +92,7 @@ def test_distillation_follows_the_whole_vote_with_fewer_trees(lower, monkeypatch
         patch.setattr(tuning, "DISTIL_ADDED_TASKS", 0)
         only_kept = fit(**options)
     monkeypatch.setattr(driver, "distil", None)
-    lower(MAX_TASKS=20)
+    lower(MAX_UNDISTILLED_TASKS=20)
     whole = fit(**options)
     assert [model.summary["trees"] for model in (only_kept, distilled, whole)] == [100, 140, 400]
 

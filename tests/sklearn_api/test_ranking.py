@@ -64,14 +64,14 @@ def test_the_ranking_is_near_the_truths(kind):
 
 
 def test_the_mean_ranking_holds():
-    """Raise the floor when the defaults get better. Over seeds, the mean moves by about 0.003."""
+    """Over seeds, the mean is 0.465 give or take 0.006. Raise the floor as the defaults get better."""
     tables = [poker_hands(40_000), blobs(2000, 10), blobs(30_000, 8, share=0.01)]
     tables += [(own.drop(columns="fraud"), own["fraud"]) for own in [claims(16_000)]]
     for seed, (n_rows, n_clusters) in enumerate([(1500, 2), (8000, 4), (60_000, 12)]):
         shape = {"n_informative": 10, "n_clusters_per_class": n_clusters, "weights": [0.95]}
         tables.append(make_classification(n_rows, 20, **shape, random_state=seed))
     found = [on_last_quarter(X, np.asarray(y))[1] for X, y in tables]
-    assert np.mean(found) > 0.0, found
+    assert np.mean(found) > 0.452, found
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,10 @@ from oss_spark.core.trees.growing import Candidates, grow_tree
 from oss_spark.core.trees.sampling import DrawnRows
 
 
-def distil(by_task: Sequence[Ensemble], bins: Array, layout: BinLayout, seed: int) -> Ensemble:
+def distil(
+    by_task: Sequence[Ensemble], n_kept: int, bins: Array, layout: BinLayout, seed: int
+) -> Ensemble:
     """Close to the tasks' mean on the rows of ``bins``, which is (features, rows)."""
-    n_kept = tuning.DISTIL_KEPT_TASKS
     kept = Ensemble.join(by_task[:: len(by_task) // n_kept][:n_kept], 1 / n_kept)
     residuals = Ensemble.join(by_task, 1 / len(by_task)).margins(bins) - kept.margins(bins)
     added = Ensemble.blank(tuning.DISTIL_ADDED_TASKS * len(kept) // n_kept, kept.depth)

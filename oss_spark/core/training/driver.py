@@ -205,10 +205,16 @@ class Training:
         linear_term = np.sum(linear_terms, axis=0) if linear_terms else results[0].linear_term
         share = 1 / max(len(by_task), 1)
         linear = Ensemble.join([as_trees(linear_term, settings.max_depth)], share)
-        if len(by_task) <= tuning.MAX_TASKS or settings.preset:
+        n_needed = self.config.plan.n_needed
+        if (
+            len(by_task) <= max(tuning.MAX_UNDISTILLED_TASKS, n_needed + tuning.DISTIL_ADDED_TASKS)
+            or settings.preset
+        ):
             return Ensemble.join([result.trees for result in results], share), linear
         bins = np.concatenate(sample.bins, axis=1)
-        return distil(by_task, bins, sample.layout, settings.seed), linear
+        return distil(
+            by_task, max(tuning.DISTIL_KEPT_TASKS, n_needed), bins, sample.layout, settings.seed
+        ), linear
 
     def _held_out_margins(
         self,

@@ -73,6 +73,7 @@ class TaskRows(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Plan:
     n_partitions: int  # M, the number of tasks
+    n_needed: int  # how many it would take to stay within the budget, up to the most by default
     kept_share: float  # of the majority's distinct rows, by importance sampling
     arcs: Arcs
     scheme: Scheme
@@ -91,14 +92,17 @@ class Plan:
     ) -> "Plan":
         kept_share = _kept_share(size, settings)
         n_needed = ceil(max(size.n_distinct * kept_share, size.n_minority) / _task_budget(size))
-        n_tasks = settings.n_partitions or min(max(tuning.MIN_TASKS, n_needed), tuning.MAX_TASKS)
+        n_needed = min(n_needed, tuning.MAX_TASKS)
+        n_tasks = settings.n_partitions or max(tuning.MIN_TASKS, n_needed)
         kept = size._replace(n_majority=round(size.n_majority * kept_share))
         arcs = _arcs(kept, n_tasks, scheme, is_paper=settings.preset == "paper")
         # Well above what a bucket holds by chance, so that few uncommon rows travel to every task.
         min_copies = recurrence.min_copies + 2 * (size.n_majority + size.n_minority) // N_BUCKETS
         recurrence = replace(recurrence, min_copies=min_copies)
         is_crowded = bucket_counts >= min_copies
-        return cls(n_tasks, kept_share, arcs, scheme, recurrence, is_crowded, size.row_bytes)
+        return cls(
+            n_tasks, n_needed, kept_share, arcs, scheme, recurrence, is_crowded, size.row_bytes
+        )
 
     def task_rows(self, n_majority: int, n_minority: int) -> tuple[int, int]:
         """About how many rows of each class a task receives, its fold included."""

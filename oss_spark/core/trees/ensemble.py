@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,10 @@ class Ensemble:
             np.rint(leaf_values * (factor / _UNIT)) * _UNIT,
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Trees travel between processes with a bit, and not a byte, for each side."""
+        return _unpacked, (self.features, np.packbits(self.sides, axis=-1), self.leaf_values)
+
     def __len__(self) -> int:
         return len(self.leaf_values)
 
@@ -102,6 +106,10 @@ class Ensemble:
     def _leaf_units(self) -> Array:
         clipped = self.leaf_values.clip(-_MAX_LEAF_VALUE, _MAX_LEAF_VALUE)
         return np.rint(clipped / _UNIT).astype(np.int32)
+
+
+def _unpacked(features: Array, packed_sides: Array, leaf_values: Array) -> Ensemble:
+    return Ensemble(features, np.unpackbits(packed_sides, axis=-1), leaf_values)
 
 
 @kernel
