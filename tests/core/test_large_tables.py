@@ -10,7 +10,7 @@ from oss_spark.core.neighbours import selection, slabs
 from oss_spark.core.scoring.model_file import model_id
 from oss_spark.core.table import tables
 from oss_spark.core.table.columns import Column
-from oss_spark.core.training import driver, task
+from oss_spark.core.training import merging, task
 from oss_spark.sklearn import AdaBoostBalanceClassifier, OneSidedSelection
 from samples import blobs
 
@@ -91,7 +91,7 @@ def test_distillation_follows_the_whole_vote_with_fewer_trees(lower, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(tuning, "DISTIL_ADDED_TASKS", 0)
         only_kept = fit(**options)
-    monkeypatch.setattr(driver, "distil", None)
+    monkeypatch.setattr(merging, "distil", None)
     lower(MAX_UNDISTILLED_TASKS=20)
     whole = fit(**options)
     assert [model.summary["trees"] for model in (only_kept, distilled, whole)] == [100, 140, 400]

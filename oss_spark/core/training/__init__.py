@@ -16,8 +16,9 @@ In reading order:
       boosting             the boosting loop; `trees/` has its parts
       held_out             early stopping, and the tally of held-out margins
       linear_term          a logistic regression beside the trees, on small tables
-      dequantising         values from bins, for neighbour searches and the linear term
-    distillation         fewer trees from many tasks
+      dequantising         values from bins, for neighbour searches, SMOTE and the linear term
+    merging              the tasks' trees as one vote
+      distillation         fewer trees from many tasks
     quantile_matching    held-out margins on the scale of the merged vote
     diagnostics          importances and notes
 

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from oss_spark.core import tuning
-from oss_spark.core.features.binning import transposed
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.input_schema import InputSchema, Profile
 from oss_spark.core.jit import Array
@@ -16,7 +14,6 @@ from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.goals import Decision, parse_goal
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.model import Model
-from oss_spark.core.table.hashing import minority_of, rows_by_class
 from oss_spark.core.table.labels import Classes
 from oss_spark.core.training.binner import Binner, Receipt
 from oss_spark.core.training.boosting import Pilot
@@ -28,16 +25,14 @@ from oss_spark.core.training.diagnostics import (
     history_note,
     new_categories_note,
 )
-from oss_spark.core.training.distillation import distil
 from oss_spark.core.training.forward import choose_forward, event_column
 from oss_spark.core.training.importance_sampling import ImportanceSampler
-from oss_spark.core.training.linear_term import as_trees
+from oss_spark.core.training.merging import BinnedSample, cross_fitted_sample, merge_trees
 from oss_spark.core.training.plan import Plan, Scheme, TableSize
 from oss_spark.core.training.quantile_matching import mix_rows, on_merged_scale, pool_held_out
 from oss_spark.core.training.repeats import Recurrence
 from oss_spark.core.training.settings import Settings, settle
 from oss_spark.core.training.task import TaskConfig, TaskResult
-from oss_spark.core.trees.coarse_bins import BinLayout, bin_shares
 from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.core.trees.gradients import MAJORITY
 from oss_spark.errors import InputChanged, listing
@@ -46,27 +41,6 @@ from oss_spark.options import TrainOptions, parse_duration
 _IDLE_MB = 250  # a Python worker with its libraries
 _BYTES_PER_ROW = 120  # apart from its bins
 _COPIES_OF_BINS = 4  # that a task holds at its peak
-
-
-@dataclass(frozen=True, eq=False)
-class BinnedSample:
-    """A sample as bins, for the driver. It has seen labels that tasks hold out, so none may use it."""
-
-    bins: list[Array]  # by class, majority first: (features, rows)
-    counts: list[Array]  # by class: the copies of each row
-    shares: Array  # (class, feature, bin)
-    layout: BinLayout
-
-    @classmethod
-    def of(cls, bins: Array, keys: Array, counts: Array, is_category: Array) -> "BinnedSample":
-        by_class = rows_by_class(keys)
-        shares = bin_shares(bins, minority_of(keys), counts)
-        return cls(
-            [bins.take(rows, axis=1) for rows in by_class],
-            [counts[rows] for rows in by_class],
-            shares,
-            BinLayout.of(shares, is_category),
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,10 +127,11 @@ class Training:
         """Merge the tasks' trees, calibrate them and choose the threshold. Results come in task order."""
         if (receipt.checksum != self.checksum).any():
             raise InputChanged
-        classes, sample = self.classes, self._sample_with_learned_features(results)
+        classes = self.classes
+        sample = cross_fitted_sample(results, self.config) or self.sample
         tables = [result.tables for result in results if result.tables]
         encoding = self.binner.encoding.extended(self.config.learned.merge(tables))
-        boosted, linear = self._merge(results, sample)
+        boosted, linear = merge_trees(results, self.config, sample)
         trees = Ensemble.join([boosted, linear])
         margins = self._held_out_margins(results, receipt, trees, sample)
         if not classes.positive_is_minority:  # a model's margins are those of the positive class
@@ -167,6 +142,7 @@ class Training:
             margins, margins.base_rate if margins.has_both_classes else base_rate
         )
         importances = encoding.on_plain_features(feature_importances(trees, sample.bins))
+        # The profile's sample is the fairer one, so the other gives only the learned features.
         shares = np.hstack([self.sample.shares, sample.shares[:, len(self.sample.bins[0]) :]])
         frequencies = np.average(shares, 0, [classes.n_majority, classes.n_minority])
         encoding, kept = encoding.without_unused(trees.features)
@@ -185,36 +161,6 @@ class Training:
             training=self._describe(results, receipt, importances) | {"linear_trees": len(linear)},
         )
         return model.with_goal(self.config.settings.goal)
-
-    def _sample_with_learned_features(self, results: Sequence[TaskResult]) -> BinnedSample:
-        """The model's tables know the profile's sample by heart, so a task's cross-fitted rows serve."""
-        rows = next((result.sample for result in results if result.sample), None)
-        if rows is None:
-            return self.sample
-        return BinnedSample.of(
-            transposed(rows.bins), rows.keys, rows.represented, self.config.is_category
-        )
-
-    def _merge(
-        self, results: Sequence[TaskResult], sample: BinnedSample
-    ) -> tuple[Ensemble, Ensemble]:
-        """The vote: the mean of the tasks' boosted trees, and that of their linear terms."""
-        settings = self.config.settings
-        by_task = [result.trees for result in results if len(result.trees)]
-        linear_terms = [result.linear_term for result in results if len(result.linear_term)]
-        linear_term = np.sum(linear_terms, axis=0) if linear_terms else results[0].linear_term
-        share = 1 / max(len(by_task), 1)
-        linear = Ensemble.join([as_trees(linear_term, settings.max_depth)], share)
-        n_needed = self.config.plan.n_needed
-        if (
-            len(by_task) <= max(tuning.MAX_UNDISTILLED_TASKS, n_needed + tuning.DISTIL_ADDED_TASKS)
-            or settings.preset
-        ):
-            return Ensemble.join([result.trees for result in results], share), linear
-        bins = np.concatenate(sample.bins, axis=1)
-        return distil(
-            by_task, max(tuning.DISTIL_KEPT_TASKS, n_needed), bins, sample.layout, settings.seed
-        ), linear
 
     def _held_out_margins(
         self,

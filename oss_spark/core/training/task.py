@@ -161,10 +161,7 @@ def _with_smote_rows(rows: Rows, n_new: int, config: TaskConfig, rng: np.random.
     """A new row's categories and derived features are those of its nearer parent."""
     dequantiser = config.dequantiser
     values = partial(dequantiser.values, rows.bins, rows.keys)
-    cloud, plain = (
-        Cloud(dequantiser.metric, rows.keys, rows.counts, values),
-        len(dequantiser.ranges),
-    )
+    cloud = Cloud(dequantiser.metric, rows.keys, rows.counts, values)
     block_rows = config.settings.block_rows and tuning.SMOTE_BLOCK_ROWS
     parents = Parents.find(cloud, np.flatnonzero(rows.is_minority), block_rows)
     n_chunks = 1 + n_new * rows.bins.shape[1] // _SMOTE_CHUNK_VALUES
@@ -172,7 +169,9 @@ def _with_smote_rows(rows: Rows, n_new: int, config: TaskConfig, rng: np.random.
     for serials in np.array_split(np.arange(n_new), n_chunks):
         recipe = parents.recipe(serials, n_new, rng)
         between = rows.bins[recipe.nearer]
-        between[:, :plain] = dequantiser.bins_of_numbers(recipe.between(cloud.values))
+        between[:, : len(dequantiser.ranges)] = dequantiser.bins_of_numbers(
+            recipe.between(cloud.values)
+        )
         is_missing = (rows.bins[recipe.bases] == MISSING) | (rows.bins[recipe.partners] == MISSING)
         bins = np.where(is_missing | config.is_category, rows.bins[recipe.nearer], between)
         weights = rows.weights[recipe.bases] / rows.counts[recipe.bases]
