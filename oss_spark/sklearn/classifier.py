@@ -1,5 +1,6 @@
 """AdaBoost.Balance as a scikit-learn classifier."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, Self
@@ -127,9 +128,12 @@ class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
         """Each input column's share of how far the columns move the scores."""
         check_is_fitted(self)
         if hasattr(self, "feature_names_in_") and UNNAMED not in self.summary_["importances"]:
-            return np.array(
-                [self.summary_["importances"].get(n, 0.0) for n in self.feature_names_in_]
-            )
+            shares = Counter(self.summary_["importances"])
+            if recipe := self.model_.history:  # an entity's columns share its history's
+                for entity, names in zip(recipe.entities, recipe.names_by_entity, strict=True):
+                    share = sum(shares[name] for name in names) / len(entity.columns)
+                    shares.update(dict.fromkeys(entity.columns, share))
+            return np.array([shares[name] for name in self.feature_names_in_], np.float64)
         return self.model_.importances
 
     def _table(self, X: Any) -> Table:

@@ -75,6 +75,11 @@ def test_one_record_scores_from_its_entities_rows_and_says_why(model, expected):
         (lambda model: model.probability(LATE, history=EARLY[:100]), "No row has"),
         (lambda model: model.probability(LOG.drop(columns="card")), "no column 'card'"),
         (lambda model: model.score_record(LATE.iloc[0].to_dict()), "history="),
+        (lambda model: model.probability(LATE.assign(at=None), history=EARLY), "'at' is missing"),
+        (
+            lambda model: model.score_record(LATE.iloc[0].to_dict() | {"at": None}, []),
+            "'at' is missing",
+        ),
         (to_onnx, "score_record"),
         (
             lambda _: Classifier(entity="card").fit(LOG.drop(columns="at"), LOG["fraud"]),
@@ -86,6 +91,14 @@ def test_one_record_scores_from_its_entities_rows_and_says_why(model, expected):
 def test_what_would_score_worse_is_refused(model, use, message):
     with pytest.raises(InputError, match=message):
         use(model)
+
+
+def test_a_full_past_is_no_drift_and_lost_ids_are():
+    fitted = Classifier(**OPTIONS).fit(EARLY, EARLY["fraud"])
+    assert fitted.feature_importances_.sum() == pytest.approx(1)
+    assert max(own["drift"] for own in fitted.drift(LATE, history=EARLY) if own["column"]) < 0.1
+    broken = fitted.drift(LATE.assign(card=None), history=EARLY)[0]
+    assert (broken["column"].startswith("card: "), broken["drift"] > 0.9) == (True, True)
 
 
 def test_rows_whose_labels_should_be_known_by_now_are_counted(model):

@@ -62,6 +62,8 @@ class Coverage:
 
     @classmethod
     def of(cls, recipe: Recipe, log: Span) -> "Coverage":
+        if log.first == inf:
+            raise lacks_times(recipe)
         reach = (recipe.look_back - recipe.usual_gap) * MICROSECONDS
         if recipe.label_delay is None:
             return cls(recipe, log.first + reach, inf)
@@ -97,6 +99,12 @@ def lacks_labels(recipe: Recipe) -> InputError:
     return InputError(
         f"The model learns from earlier rows' labels, but the log has none in {recipe.label!r}; "
         "give earlier rows that have them with --history, with null where one is not yet known."
+    )
+
+
+def lacks_times(recipe: Recipe) -> InputError:
+    return InputError(
+        f"History needs the time of the event, but {recipe.time!r} is missing; fill it in."
     )
 
 

@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.history.coverage import Coverage, Span, is_between, lacks_labels, needed_from
-from oss_spark.core.history.events import TIME, events_of, inputs_among, schema_of
+from oss_spark.core.history.coverage import (
+    Coverage,
+    Span,
+    is_between,
+    lacks_labels,
+    lacks_times,
+    needed_from,
+)
+from oss_spark.core.history.events import ABSENT, TIME, events_of, inputs_among, schema_of
 from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.history.windows import EntityScan
 from oss_spark.core.jit import Array, kernel
@@ -65,7 +72,7 @@ def table_with_history(
     """With a column for each of the recipe's features; and notes on rows with too short a past."""
     log = own = _events(recipe, table, n_jobs)
     scored, notes = Span.of(own), []
-    if history is not None:
+    if history is not None and len(history):
         earlier = _events(recipe, Table.of(history), n_jobs)
         is_needed = is_between(earlier, needed_from(recipe, scored), scored.first)
         log = pa.concat_batches([own, earlier.filter(is_needed)])
@@ -89,6 +96,8 @@ def record_with_history(recipe: Recipe, record: Mapping[str, Any], history: Any)
         )
     log, features = events_of(recipe, _record_then_rows(recipe, record, history)), []
     times = np.asarray(log.column(TIME))
+    if times[0] == ABSENT:
+        raise lacks_times(recipe)
     for place in range(len(recipe.entities)):
         scan = EntityScan(recipe, place)
         entities = np.asarray(log.column(scan.group))

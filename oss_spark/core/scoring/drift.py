@@ -47,6 +47,14 @@ def measure(model: Model, seen: Seen) -> list[dict[str, Any]]:
     shares, n_counted = np.asarray(seen.by_bin) / seen.n_rows, min(seen.n_rows, _SAMPLED_ROWS)
     for column, span in model.encoding.spans:
         found, pairs = [], (model.frequencies[span], shares[span])
+        if model.history and column.name in model.history.features:
+            # The first training rows had a short past, so only more gaps than then mean anything.
+            before, now = (own[0, MISSING] for own in pairs)
+            entry = _share("nulls", before, now, n_counted)
+            entries.append(
+                {"column": column.name} | entry | ({} if now > before else {"drift": 0.0})
+            )
+            continue
         if column.kind == "text":
             pairs = _by_category(pairs[0]), _by_category(pairs[1])
         for before, now in zip(*pairs, strict=True):
