@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score
 
@@ -35,13 +36,21 @@ def measure(data: Path, name: str, models: list[str]) -> Iterator[dict[str, Any]
             given = X if model == OURS else prepared
             fit = race({model: partial(makers[model]().fit, given.iloc[train], y[train])})[model]
             score = race({model: partial(fit.result.predict_proba, given.iloc[test])})[model]
+            chances = score.result[:, 1]
             yield {
                 "table": name,
                 "model": model,
-                "average precision": average_precision_score(y[test], score.result[:, 1]),
+                "average precision": average_precision_score(y[test], chances),
+                "standard error": standard_error(y[test], chances),
                 "fit, s": fit.seconds,
                 "score, s": score.seconds,
             }
+
+
+def standard_error(y: np.ndarray, chances: np.ndarray) -> float:
+    """Of one fold's average precision, by a bootstrap of its rows."""
+    weights = np.random.default_rng(0).poisson(size=(30, len(y)))
+    return float(np.std([average_precision_score(y, chances, sample_weight=w) for w in weights]))
 
 
 def main() -> None:

@@ -26,7 +26,6 @@ MAIN_TABLES = [
 OTHER_TABLES = ["donors", "flights-cancelled", "kdd99-http", "kdd99-probe", "skin"]
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no selection": {"selection": "none"},
-    "always oss": {"selection": "oss"},
     "no oversampling": {"oversampling": "none"},
     "smote": {"oversampling": "smote"},
     "M = 1": {"n_partitions": 1},

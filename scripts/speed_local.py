@@ -13,12 +13,10 @@ from typing import Any
 import imblearn.under_sampling as imbalanced
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import xgboost
 from sklearn.metrics import average_precision_score
 
 from oss_spark import sklearn as ours
-from oss_spark.core.scoring.explanation import Explainer
 from peers import PEERS
 from tables import folds, megabytes, read, synthetic
 from timing import OURS, against_fastest, race
@@ -50,7 +48,7 @@ def score(data: Path, names: list[str]) -> Rows:
     for name in names:
         X, y, *_ = next(folds(*read(data, name)))
         own, peer = ours.AdaBoostBalanceClassifier().fit(X, y), PEERS["XGBoost"](X).fit(X, y)
-        batch, record = pa.RecordBatch.from_pandas(X[:5000]), X[:1].to_dict("records")[0]
+        record = X[:1].to_dict("records")[0]
         matrix = xgboost.DMatrix(X[:5000], enable_categorical=True)
         # XGBoost's quickest form of one row is an array, with categories already as their codes.
         one = X[:1].apply(lambda c: c.cat.codes if c.dtype == "category" else c).to_numpy(float)
@@ -62,7 +60,7 @@ def score(data: Path, names: list[str]) -> Rows:
                 partial(_repeat, partial(booster.inplace_predict, validate_features=False), one),
             ),
             "explain 5,000 rows": (
-                lambda own=own, batch=batch: Explainer.of(own.model_).contributions(batch),
+                partial(own.model_.contributions, X[:5000], n_jobs=1),
                 partial(booster.predict, matrix, pred_contribs=True),
             ),
         }
