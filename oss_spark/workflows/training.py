@@ -8,20 +8,17 @@ from functools import partial, reduce
 from operator import add
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.labels import read_labels
-from oss_spark.core.table.tables import Table
 from oss_spark.core.training.binner import Binner, Receipt
 from oss_spark.core.training.driver import Training, require_sense
 from oss_spark.core.training.plan import Plan
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.task import TaskConfig, TaskResult, run_task
 from oss_spark.engines.dataset import Batches, Dataset
-from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.errors import InputChanged
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.history import Log, history_for_training, plan_history
@@ -90,14 +87,6 @@ def prepare(rows: Dataset, label: str, options: TrainOptions, approve: Approve =
     inputs, classes = find_classes(rows, label, options, approve)
     inputs, profile = profile_columns(rows, inputs, classes, options)
     return Training.prepare(inputs, classes, profile, options)
-
-
-def warm_training() -> None:
-    """Compile or load the kernels ahead of need, by using them on a tiny table."""
-    numbers = np.arange(3000)
-    table = Table.of({"x": numbers / 7, "text": (numbers % 200).astype(str), "y": numbers % 5 == 0})
-    options = TrainOptions(n_partitions=1, n_rounds=1, selection="oss", block_rows=50)
-    train(LocalDataset.of(table, n_jobs=1), "y", options).probability(table)
 
 
 def _train(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -> Model:

@@ -32,6 +32,10 @@ def expected(model):
 
 def test_history_finds_what_the_rows_alone_cannot_and_the_notes_lead_to_it(model, expected):
     raw = Classifier().fit(EARLY, EARLY["fraud"])
+    numbered = EARLY.assign(order_id=EARLY.index * 9 + 10**6 * EARLY["fraud"])
+    assert (
+        "order_id" not in Classifier(n_rounds=1).fit(numbered, EARLY["fraud"]).summary_["notes"][-1]
+    )
     found = average_precision_score(LATE["fraud"], expected)
     assert found > 0.8 > 0.6 > average_precision_score(LATE["fraud"], raw.predict_proba(LATE)[:, 1])
     assert model.summary["held_out"]["average_precision"] < found + 0.08

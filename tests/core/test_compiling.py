@@ -55,3 +55,27 @@ def test_a_kernel_is_compiled_again_when_a_tuned_number_changes(tmp_path):
     with (package / "core/tuning.py").open("a") as file:
         file.write("MAX_TASKS += 1\n")
     assert int(run(tmp_path, "import a; print(a.read())").stdout) == int(before) + 1
+
+
+WARMED = """
+import sys, numba.extending, oss_spark.workflows.warming, samples
+from oss_spark.sklearn import AdaBoostBalanceClassifier as Classifier
+
+def compiled():
+    modules = [module for name, module in sys.modules.items() if name.startswith("oss_spark")]
+    found = [value for module in modules for value in vars(module).values()]
+    kernels = [own for own in filter(numba.extending.is_jitted, found) if own.stats.cache_path]
+    return {(own.__name__, str(signature)) for own in kernels for signature in own.signatures}
+
+oss_spark.workflows.warming.warm_training()
+before = compiled()
+logs = samples.payments(3000), samples.claims(6000), samples.card_log(3000)
+for rows, options in zip(logs, [{}, {}, {"entity": "card", "label_delay": "1d"}]):
+    Classifier(**options).fit(rows, rows["fraud"]).explain(rows)
+print(sorted({name for name, _ in compiled() - before}))
+"""
+
+
+def test_warming_leaves_nothing_for_a_default_job_to_compile():
+    tests = Path(__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", WARMED], cwd=tests, text=True) == "[]\n"

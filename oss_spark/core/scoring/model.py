@@ -188,10 +188,8 @@ class Model:
 
     def explain(self, batch: pa.RecordBatch, k: int) -> pa.Array:
         in_words = self.history.features if self.history else {}
-        contributions, is_alert = (
-            self._explainer.contributions(batch),
-            self.score(batch) >= self.threshold,
-        )
+        contributions = self._explainer.contributions(batch)
+        is_alert = self.score(batch) >= self.threshold
         return reasons(batch, self.encoding.columns, in_words, contributions, is_alert, k)
 
     def score_record(self, record: Mapping[str, Any], history: Any = None) -> float:

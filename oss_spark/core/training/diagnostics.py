@@ -7,11 +7,13 @@ import numpy as np
 
 from oss_spark.core import tuning
 from oss_spark.core.features.encoding import Encoding
+from oss_spark.core.features.sources import BatchSource
 from oss_spark.core.jit import Array, kernel
 from oss_spark.core.trees.ensemble import Ensemble, Splits
 from oss_spark.errors import listing
 from oss_spark.options import TrainOptions
 
+_CHANCE_REPEATS = 3  # that the hashes of different ids may show in a sample
 _ENTITY_NAME = re.compile(
     r"(card|customer|client|account|user|member|patient|device|machine|terminal|merchant|"
     r"(^|[\W_])id|(?-i:I[dD]))[\W_]?(id|no|number|\d)?$",
@@ -52,7 +54,7 @@ def new_categories_note(encoding: Encoding, importances: Array) -> list[str]:
 
 
 def history_note(
-    encoding: Encoding, rated: list[tuple[int, ...]], options: TrainOptions
+    encoding: Encoding, sample: BatchSource, rated: list[tuple[int, ...]], options: TrainOptions
 ) -> list[str]:
     """For a log: what history would add. ``rated`` lists the parents of the rates."""
     if options.entity and not options.label_delay:
@@ -62,11 +64,12 @@ def history_note(
         ]
     entities = []
     for column, span in encoding.spans:
-        n_values = len(encoding.categories.get(column.name, encoding.edges[span.start]))
-        is_named_so = n_values >= tuning.MIN_CATEGORIES_OF_ENTITY and _ENTITY_NAME.search(
-            column.name
+        if column.kind in ("vector", "time"):
+            continue
+        is_named_so = _ENTITY_NAME.search(column.name) and _has_many_repeated(
+            sample.codes(span.start)
         )
-        if column.kind != "vector" and (is_named_so or (span.start,) in rated):
+        if is_named_so or (span.start,) in rated:
             entities.append(column.name)
     if options.entity or not entities:
         return []
@@ -74,6 +77,10 @@ def history_note(
         f"Rows share values of {listing(entities)}. If those are cards, devices or the like, name "
         "them with --entity to learn from each one's earlier rows."
     ]
+
+
+def _has_many_repeated(codes: Array) -> bool:
+    return tuning.MIN_CATEGORIES_OF_ENTITY <= len(np.unique(codes)) < len(codes) - _CHANCE_REPEATS
 
 
 def feature_importances(trees: Ensemble, bins_by_class: Sequence[Array]) -> Array:

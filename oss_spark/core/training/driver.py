@@ -97,7 +97,7 @@ class Training:
         )
         notes = profile.notes + _notes_on_input(binner, binned, settings, classes)
         if forward and forward.is_calendar:
-            notes += history_note(encoding, learned.rated, options)
+            notes += history_note(encoding, encoding.source(sample.rows), learned.rated, options)
         return cls(classes, binner, config, binned, profile.checksum, notes)
 
     def outline(self) -> dict[str, Any]:

@@ -39,9 +39,7 @@ class Settings:
     n_rounds: int
     max_depth: int
     learning_rate: float  # of the first trees
-    max_learning_rate: (
-        float  # it rises to this, so that only a table that needs bold steps gets them
-    )
+    max_learning_rate: float  # that it rises to
     algorithm: str = "logistic"
     oversampling: str
     selection: str = "oss"
