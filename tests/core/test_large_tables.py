@@ -104,6 +104,15 @@ def test_distillation_follows_the_whole_vote_with_fewer_trees(lower, monkeypatch
     assert_sound(distilled)
 
 
+@pytest.mark.parametrize(("selection", "method"), [("cnn", "cnn"), (None, "oss")])
+def test_each_step_of_selection_removes_rows(selection, method):
+    model = fit(selection=selection)
+    assert set(by_task(model, "selection")) == {method}
+    assert model.summary["removed_by_cnn"] > 0
+    assert (model.summary["removed_by_tomek"] > 0) == (method == "oss")
+    assert_sound(model)
+
+
 @pytest.mark.parametrize(("width", "size"), [(1, 8192), (256, 8192), (512, 4096), (20_000, 1024)])
 def test_a_wide_table_gets_a_smaller_sample(width, size):
     assert sample_size([Column("v", "vector", width)]) == size
