@@ -86,9 +86,8 @@ class InputSchema:
     roles: dict[str, str]  # by one of ROLES, its column
     times: list[str]  # columns that may hold the time of the event, be they features or not
     seed: int
-    has_exact_times: (
-        bool  # whether rows differ by their times, and not only by the calendar's cycles
-    )
+    # Whether a row's key covers its exact times, and not only their month, day, weekday and hour.
+    has_exact_times: bool
 
     def __post_init__(self) -> None:
         width = sum(column.width for column in self.columns)

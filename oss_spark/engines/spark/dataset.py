@@ -182,7 +182,7 @@ class SparkDataset(Dataset):
         keeps_order: bool,
     ) -> "SparkDataset":
         """Each scan shuffles only ``inputs``. Its outputs then join the rows by a hash of those."""
-        # It is odd, and the rows of ``others`` have 0.
+        # The hash is made odd, so that 0 can mark the rows of ``others``, which get no outputs.
         identity = F.xxhash64(*(self[name] for name in inputs)).bitwiseOR(1)
         rows = self.with_expressions({_IDENTITY: identity})
         narrow = rows.select([*inputs, _IDENTITY])
@@ -191,7 +191,7 @@ class SparkDataset(Dataset):
         if keeps_order:
             rows = rows.with_expressions({_PLACE: F.monotonically_increasing_id()})
         frame, own = rows._projected(), {name: f"c{place}" for place, name in enumerate(rows.names)}
-        # With the order as well, two different rows next to never share a key.
+        # Joining on the order column too makes it very unlikely that different rows share a key.
         keys = [own[_IDENTITY], own[order]]
         for scan in scans:
             group, column = narrow[scan.group], f"c{len(frame.columns)}"
@@ -201,7 +201,7 @@ class SparkDataset(Dataset):
                 partial(shipping.scan_partition, scan, _IDENTITY, order),
                 "identity long, position long, outputs array<float>",
             )
-            # Spark takes the outputs for no larger than the inputs, and might broadcast them.
+            # Spark underestimates the size of the outputs, and without the hint may broadcast them.
             joined = frame.join(found.toDF(*keys, column).hint("merge"), keys, "left")
             frame = joined.select(*frame.columns, column)
             own |= {name: f"{column}[{index}]" for index, name in enumerate(scan.outputs)}
