@@ -18,13 +18,14 @@ from oss_spark.engines.local.dataset import LocalDataset
 from oss_spark.errors import python_messages, warn
 from oss_spark.options import TrainOptions, subset
 from oss_spark.sklearn.inputs import LABEL, as_dataset, index_note, read_table, seed_of, with_column
+from oss_spark.sklearn.persistence import SavedAsModelFormat
 from oss_spark.workflows.evaluation import evaluate
 from oss_spark.workflows.scoring import drift
 from oss_spark.workflows.training import train
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AdaBoostBalanceClassifier(TrainOptions, ClassifierMixin, BaseEstimator):
+class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixin, BaseEstimator):
     """Ranks a rare class, with calibrated probabilities (Gu and Song 2015).
 
     Takes arrays, sparse matrices, pandas, Polars and Arrow, with text, dates and nulls as they
