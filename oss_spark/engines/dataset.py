@@ -64,6 +64,10 @@ class Dataset(ABC):
         """The rows in which this Boolean column is true."""
 
     @abstractmethod
+    def sorted_by(self, names: Iterable[str]) -> Self:
+        """In ascending order of these columns, which `write` keeps. On threads, the rows must fit in memory."""
+
+    @abstractmethod
     def repeat(self, name: str) -> Self:
         """Each row as many times as this column says."""
 

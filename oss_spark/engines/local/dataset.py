@@ -30,7 +30,7 @@ from oss_spark.engines.local.store import Load, Store
 # side by side. The batches have the same rows every time, and may have further columns.
 Read = Callable[[list[str]], Iterable[Load]]
 
-_REPEATED_ROWS = 2**15  # in a batch
+_BATCH_ROWS = 2**15  # of repeated or sorted rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,14 +101,28 @@ class LocalDataset(Dataset):
 
         return self.derive(self.types, lambda wanted: [*wanted, name], make)
 
+    def sorted_by(self, names: Iterable[str]) -> "LocalDataset":
+        keys = list(names)
+
+        def read(wanted: list[str]) -> list[Load]:
+            own = self.select(list(dict.fromkeys([*wanted, *keys])))
+            batches: list[Batch] = list(own.batches())
+            if not batches:
+                return []
+            rows = pa.concat_batches(batches).sort_by([(key, "ascending") for key in keys])
+            starts = range(0, len(rows), _BATCH_ROWS)
+            return [partial(rows.slice, start, _BATCH_ROWS) for start in starts]
+
+        return replace(self, read=read)
+
     def repeat(self, name: str) -> "LocalDataset":
         def read(names: list[str]) -> Iterator[Load]:
             for load in self.read(list(dict.fromkeys([*names, name]))):
                 batch = load()
                 ends = np.asarray(batch.column(name)).cumsum()
                 n_copies = ends[-1] if len(ends) else 0
-                for start in range(0, n_copies, _REPEATED_ROWS):
-                    copies = np.arange(start, min(start + _REPEATED_ROWS, n_copies))
+                for start in range(0, n_copies, _BATCH_ROWS):
+                    copies = np.arange(start, min(start + _BATCH_ROWS, n_copies))
                     yield partial(batch.take, ends.searchsorted(copies, "right"))
 
         return replace(self, read=read)
