@@ -15,15 +15,17 @@ from oss_spark.core.table.columns import describe, numbers
 from oss_spark.core.table.labels import find_value
 from oss_spark.core.threads import single_threaded_blas
 from oss_spark.errors import InputError, python_messages, warn
-from oss_spark.options import ResampleOptions, SamplerOptions, checked
+from oss_spark.options import ResampleOptions, checked
 from oss_spark.sklearn.inputs import LABEL, as_dataset, index_note, read_labels, read_table, seed_of
-from oss_spark.workflows.resampling import resampled
+from oss_spark.workflows.resampling import DOUBT_COLUMN, KIND_COLUMN, resampled
 
-_ROW = "\x1frow"  # each row's position in the input
+_OURS = "\x1f"  # starts the names of our own columns, so that X may have any
+_ROW = _OURS + "row"  # each row's position in the input
+_KIND, _DOUBT = _OURS + KIND_COLUMN, _OURS + DOUBT_COLUMN
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _Sampler(SamplerOptions, BaseEstimator):
+class _Sampler(ResampleOptions, BaseEstimator):
     _method: ClassVar[str]
     _sampling_type = "clean-sampling"  # imbalanced-learn's ensembles ask for this
 
@@ -32,8 +34,14 @@ class _Sampler(SamplerOptions, BaseEstimator):
     n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Set ``sample_indices_``, the rows of the result, and ``summary_``, an account of it."""
-        self.sample_indices_ = np.asarray(self._resample(X, y, [_ROW])[_ROW])
+        """Set ``sample_indices_``, the rows of the result, and ``summary_``, an account of it.
+
+        With ``annotate`` every row stays, and has an entry in ``kinds_`` and in ``doubt_``.
+        """
+        rows = self._resample(X, y, [_ROW, _KIND, _DOUBT] if self.annotate else [_ROW])
+        self.sample_indices_ = np.asarray(rows[_ROW])
+        if self.annotate:
+            self.kinds_, self.doubt_ = np.array(rows[_KIND]), np.array(rows[_DOUBT])
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -46,11 +54,9 @@ class _Sampler(SamplerOptions, BaseEstimator):
         table, options = read_table(self, X, fitting=True), self._options(y)
         table = replace(table, columns=table.columns | {_ROW: np.arange(table.n_rows)})
         rows = as_dataset(table, y, options, self.n_jobs)[0].stored()  # it is read many times
+        resampling = resampled(rows, LABEL, self._method, options, {_ROW: None}, prefix=_OURS)
         result: Any
-        with (
-            single_threaded_blas,
-            resampled(rows, LABEL, self._method, options, {_ROW: None}) as (result, self.summary_),
-        ):
+        with single_threaded_blas, resampling as (result, self.summary_):
             batches = result.select(wanted or rows.names).batches(lambda batch: pa.table(batch))
             output = pa.concat_tables(batches, promote_options="permissive")
         warn([*index_note(X, y), *self.summary_["notes"]])
@@ -58,7 +64,7 @@ class _Sampler(SamplerOptions, BaseEstimator):
 
     def _options(self, y: Any) -> ResampleOptions:
         values = {
-            declared.name: getattr(self, declared.name) for declared in fields(SamplerOptions)
+            declared.name: getattr(self, declared.name) for declared in fields(ResampleOptions)
         }
         values["seed"], strategy = seed_of(self.random_state, self.seed), self.sampling_strategy
         if isinstance(strategy, Real):

@@ -26,6 +26,7 @@ from oss_spark.core.table.labels import ProtectedPositives
 from oss_spark.engines.dataset import Batch, Batches, Dataset
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import ResampleOptions
+from oss_spark.workflows.doubt import with_doubt
 from oss_spark.workflows.profiling import find_classes, profile_columns
 from oss_spark.workflows.selection import (
     BORDERLINE,
@@ -42,7 +43,7 @@ from oss_spark.workflows.selection import (
 
 log = logging.getLogger(__name__)
 
-KIND_COLUMN, SYNTHETIC_COLUMN = "kind", "synthetic"  # that the user sees
+KIND_COLUMN, DOUBT_COLUMN, SYNTHETIC_COLUMN = "kind", "doubt", "synthetic"  # that the user sees
 _VERDICT = [KEY, SERIAL, KIND]
 _N_COPIES = "\x1fcopies"
 
@@ -57,14 +58,18 @@ def resampled(
     options: ResampleOptions,
     carried: Mapping[str, str | None] | None = None,
     inherited: Sequence[str] = (),
+    prefix: str = "",
 ) -> Iterator[tuple[Dataset, Account]]:
     """The new table, to be used inside the block, and an account of it.
 
     ``source`` must give the same rows on every read. The ``carried`` columns only pass through.
     Each comes with the column whose values it spells as a file had them, if there is one.
     In a made-up row, the ``inherited`` columns, such as weights, are those of its nearer parent.
+    The names of the added columns start with ``prefix``.
     """
-    _require_sense(source, method, options)
+    kind, doubt, synthetic = (prefix + n for n in (KIND_COLUMN, DOUBT_COLUMN, SYNTHETIC_COLUMN))
+    added = [kind, doubt] if options.annotate else [synthetic] if method in OVERSAMPLERS else []
+    _require_sense(source, method, options, added)
     carried = carried or {}
     require_columns(inherited, source.names, "the weights")
     own = source.select([name for name in source.names if name not in carried])
@@ -80,30 +85,33 @@ def resampled(
         by_kind = np.zeros(len(KINDS), np.int64)
         if method in SELECTIONS:
             by_kind = rows.select([KIND]).fold(_count_kinds, add, is_small=True)
-        account = sampling.account(int(by_kind[REDUNDANT]), int(by_kind[BORDERLINE]))
         if options.annotate:
-            result = rows.map_batches(_name_kinds, [KIND], pa.schema({KIND_COLUMN: pa.string()}))
-            yield result.select([*source.names, KIND_COLUMN]), account
-        elif method in OVERSAMPLERS:
+            result, notes = with_doubt(rows, inputs, doubt)
+            result = result.map_batches(_name_kinds, [KIND], pa.schema({kind: pa.string()}))
+            kinds = {name: int(n) for name, n in zip(KINDS, by_kind, strict=True) if name}
+            yield result.select([*source.names, *added]), sampling.annotation(kinds, notes)
+            return
+        account = sampling.account(int(by_kind[REDUNDANT]), int(by_kind[BORDERLINE]))
+        if method in OVERSAMPLERS:
             new = _spelled(_new_rows(rows, source, sampling, account, inherited), carried)
-            new = new.with_constant(SYNTHETIC_COLUMN, True)
+            new = new.with_constant(synthetic, True)
             old = _repeated(rows, _is_safe).select(source.names)
-            yield old.with_constant(SYNTHETIC_COLUMN, False).union(new), account
+            yield old.with_constant(synthetic, False).union(new), account
         else:
             yield _staying(rows, sampling, account).select(source.names), account
 
 
-def _require_sense(source: Dataset, method: str, options: ResampleOptions) -> None:
+def _require_sense(
+    source: Dataset, method: str, options: ResampleOptions, added: list[str]
+) -> None:
     if options.annotate and (method not in SELECTIONS or options.ratio):
         raise InputError(
             "annotate explains a selection; use it with oss, tomek or cnn, and no ratio."
         )
-    added = (
-        KIND_COLUMN if options.annotate else SYNTHETIC_COLUMN if method in OVERSAMPLERS else None
-    )
-    if added in [name.lower() for name in source.names]:
+    if taken := [name for name in source.names if name.lower() in added]:
+        adder = "annotate" if options.annotate else method
         raise InputError(
-            f"The input already has a column {added!r}, which {method} adds; rename it."
+            f"The input already has a column {taken[0]!r}, which {adder} adds; rename it."
         )
 
 

@@ -70,7 +70,8 @@ def test_annotation_keeps_every_row(spark):
     rows = [(0, 0.0, 0), (1, 5.0, 0), (2, 5.1, 1), (3, 9.0, 1), (4, 7.0, None), (5, -9.0, 0)]
     df = spark.createDataFrame(rows, "id int, x double, label int")
     annotated = ml.TomekLinks(annotate=True, exclude=["id"]).resample(df)
-    assert_df_equality(annotated.drop("kind"), df, ignore_row_order=True)
+    assert_df_equality(annotated.drop("kind", "doubt"), df, ignore_row_order=True)
+    assert annotated.where("doubt is null").count() == 6  # too few rows to learn from
     assert [row.kind for row in annotated.sort("id").collect()] == [
         "safe",
         "borderline or noisy",
@@ -79,6 +80,19 @@ def test_annotation_keeps_every_row(spark):
         None,
         "safe",
     ]
+
+
+def test_doubt_in_any_layout_equals_one_machines(as_frame, table):
+    table = table[:900].assign(id=np.arange(900))
+    table["fraud"] = table["fraud"].astype("Int64").mask(table["id"] % 50 == 0)
+    sampler = ml.TomekLinks(labelCol="fraud", annotate=True)
+    annotated = sampler.resample(as_frame(table).repartition(2))
+    twin = sklearn.TomekLinks(annotate=True).fit(table, table["fraud"])
+    found = sorted(annotated.select("id", "kind", "doubt").collect())
+    annotated.unpersist()
+    assert [row.kind for row in found] == twin.kinds_.tolist()
+    assert [row.doubt for row in found] == [None if np.isnan(d) else d for d in twin.doubt_]
+    assert sampler.summary == twin.summary_
 
 
 def test_random_samplers_reach_the_ratio_exactly(spark):

@@ -20,7 +20,7 @@ from oss_spark.core.neighbours.search import Points
 from oss_spark.core.neighbours.slabs import Cloud
 from oss_spark.core.table.columns import describe, is_time
 from oss_spark.core.table.hashing import ONE, minority_of, row_keys, scramble
-from oss_spark.core.table.labels import Classes
+from oss_spark.core.table.labels import Classes, unlabelled_note
 from oss_spark.errors import InputError
 from oss_spark.options import SamplerOptions
 
@@ -108,6 +108,14 @@ class Sampling:
             "minority_after": minority,
             "notes": self.notes + self._effect_notes(majority),
         }
+
+    def annotation(self, kinds: dict[str, int], notes: list[str]) -> dict[str, Any]:
+        """The account of a table that keeps every row, given how many are of each kind."""
+        n_unlabelled = self.classes.n_unlabelled
+        own = [note for note in self.notes if note not in unlabelled_note(n_unlabelled)]
+        if n_unlabelled:
+            own.append(f"{n_unlabelled:,} rows have no label, so their kind and doubt are null.")
+        return self.account(0, 0) | {"kinds": kinds, "notes": own + notes}
 
     def _effect_notes(self, n_left: int) -> list[str]:
         n_majority, n_minority = self.classes.n_majority, self.classes.n_minority
