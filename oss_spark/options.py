@@ -84,7 +84,18 @@ class TrainOptions(TableOptions):
     goal: str | None = option(
         None,
         "What the threshold aims for: f1 (default), f2 or another beta, g-mean, precision=0.9, "
-        "recall=0.8, top=0.01, cost=1:20 (a false alarm against a miss), threshold=0.5 or sign.",
+        "recall=0.8, top=0.01, cost=1:20 (a false alarm against a miss), cost=5:COLUMN (a review "
+        "costs 5, and a miss that column's value), threshold=0.5 or sign.",
+    )
+    increasing: list[str] | None = option(
+        None,
+        "Columns of numbers in which a higher value never lowers the probability, all else equal.",
+        metavar="COL",
+    )
+    decreasing: list[str] | None = option(
+        None,
+        "Columns of numbers in which a higher value never raises the probability, all else equal.",
+        metavar="COL",
     )
     weight_col: str | None = option(None, "Column of row weights.", metavar="COL")
     time_col: str | None = option(
@@ -144,7 +155,7 @@ class SamplerOptions(TableOptions):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ResampleOptions(SamplerOptions):
-    annotate: bool = option(False, "Keep every row, and add its kind in a column named kind.")
+    annotate: bool = option(False, "Keep every row, and add the columns kind and doubt.")
 
 
 def parse_duration(text: str) -> float:

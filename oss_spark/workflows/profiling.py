@@ -19,6 +19,7 @@ from oss_spark.core.features.input_schema import (
     time_candidates,
     with_weight,
 )
+from oss_spark.core.features.monotone import Monotone
 from oss_spark.core.jit import Array
 from oss_spark.core.table.columns import Column, choose_features, describe, is_time
 from oss_spark.core.table.labels import MAX_CLASSES, Classes, read_labels, unlabelled_note
@@ -61,6 +62,7 @@ def find_classes(
     require_columns([label], rows.names, "the label")
     features, roles = needed_columns(rows.names, options, label)
     columns = _describe(rows, _without_time_unless_calendar(features, roles, rows.schema))
+    monotone = Monotone.of(options, columns)
     log.info("Counting the classes")
     counts = count_labels(rows, label, roles)
     classes = Classes.choose(counts.rows, options.positive, counts.weights)
@@ -69,7 +71,9 @@ def find_classes(
         approve(classes, counts.weights)
     times = time_candidates(options, rows.schema)
     is_training = isinstance(options, TrainOptions)
-    inputs = InputSchema(columns, label, classes.minority, roles, times, options.seed, is_training)
+    inputs = InputSchema(
+        columns, label, classes.minority, roles, times, options.seed, is_training, monotone
+    )
     return inputs, classes
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from oss_spark.core import tuning
 from oss_spark.core.features.categories import CategoryCounts
+from oss_spark.core.features.monotone import Monotone
 from oss_spark.core.features.sample import Sample, SampleCollector
 from oss_spark.core.features.sources import BatchSource, Slot
 from oss_spark.core.features.timeline import Timeline
@@ -88,6 +89,7 @@ class InputSchema:
     seed: int
     # Whether a row's key covers its exact times, and not only their month, day, weekday and hour.
     has_exact_times: bool
+    monotone: Monotone
 
     def __post_init__(self) -> None:
         width = sum(column.width for column in self.columns)
@@ -158,7 +160,8 @@ class InputSchema:
 
     def without_ids(self, sample: Sample, n_rows: int) -> tuple["InputSchema", list[str]]:
         """Leave out the columns that only name a row: they teach nothing, and hide repeats."""
-        ids = [c.name for c in self.columns if _is_id(c, sample, n_rows)]
+        free = [column for column in self.columns if column.name not in self.monotone]
+        ids = [column.name for column in free if _is_id(column, sample, n_rows)]
         kept = [column for column in self.columns if column.name not in ids]
         return (replace(self, columns=kept), ids) if kept else (self, [])
 

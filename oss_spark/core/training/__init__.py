@@ -30,6 +30,7 @@ and `is_category`. That encoding must not be fitted to labels, since its sample 
 What is fitted to labels belongs in `learned`: it is fitted on the task's training rows, and comes
 back in the `TaskResult` as a table that the reduce can merge.
 
-A constraint on leaves is a field of `Settings` and of `LeafRule`, and is applied in `trees/leaves.py`.
-`linear_term.as_trees` and `distillation.distil` also make leaf values, and must respect it too.
+Whatever makes leaf values must follow `TaskConfig.directions`, the monotone constraints: boosting and
+the refit do so in `trees/leaves.py`, and `linear_term` and `distillation` by themselves. Margins favour
+the minority until `Training.reduce`, so directions are reversed where the positives are the majority.
 """

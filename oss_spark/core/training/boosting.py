@@ -44,10 +44,10 @@ from oss_spark.core.trees.gradients import (
 from oss_spark.core.trees.growing import Candidates, grow_tree
 from oss_spark.core.trees.leaves import (
     LeafRule,
+    discrete_choices,
     odds_factors,
     set_leaf_values,
     sum_by_leaf,
-    weighted_error,
 )
 from oss_spark.core.trees.sampling import FeatureSampler, draw_rows, features_per_tree
 
@@ -123,8 +123,8 @@ class Booster:
 
     def _rule(self, n_done: int) -> LeafRule:
         settings = self._settings
-        rate = settings.rate_after(n_done)
-        return LeafRule(self._state.algorithm, rate, settings.l2, parent_share=settings.caution)
+        rate, directions = settings.rate_after(n_done), self._data.layout.directions
+        return LeafRule(self._state.algorithm, rate, settings.l2, settings.caution, directions)
 
     def _draw(
         self, n_done: int, n_trees: int, sampler: FeatureSampler, rng: np.random.Generator
@@ -176,9 +176,9 @@ def _boost(
         # Set the leaf values from all rows.
         find_leaves(data.bins, splits, leaves)
         sums = sum_by_leaf(state, scaling.scale, leaves, len(values))
-        set_leaf_values(rule, sums, values)
+        set_leaf_values(rule, splits, sums, values)
         if rule.algorithm == DISCRETE:
-            error = weighted_error(sums)
+            _, error = discrete_choices(rule, splits, sums)
             if error >= 0.5:  # no better than chance, so the tree is dropped
                 return tree, True, scaling
             if error == 0:
@@ -201,10 +201,10 @@ def _refit(
     """Overwrite ``leaf_values``, by boosting with splits that are given."""
     leaves = np.empty(bins.shape[1], np.uint8)
     for tree in range(len(leaf_values)):
-        values = leaf_values[tree]
-        find_leaves(bins, Splits(splits.features[tree], splits.sides[tree]), leaves)
+        own, values = Splits(splits.features[tree], splits.sides[tree]), leaf_values[tree]
+        find_leaves(bins, own, leaves)
         sums = sum_by_leaf(state, scaling.scale, leaves, len(values))
-        set_leaf_values(rule, sums, values)
+        set_leaf_values(rule, own, sums, values)
         factors, scale = odds_factors(state, scaling.scale, sums, values)
         scaling = update_gradients(state, leaves, factors, scale)
     return scaling

@@ -51,8 +51,12 @@ def choose_learned(
     forward: Forward | None,
     sizes: Array,
     unrated: list[str],
+    directions: Array,
 ) -> Learned:
-    """The columns ``unrated`` belong to entities, whose state a model must not keep."""
+    """The columns ``unrated`` belong to entities, whose state a model must not keep.
+
+    A feature that has one of the ``directions`` gets no rates either, since they would follow no order.
+    """
     if pilot.settings.preset:
         return Learned([], [], sizes, text_bytes=0)
     source = encoding.source(sample.rows)
@@ -61,7 +65,7 @@ def choose_learned(
     text_bytes = sum(own.nbytes for own in prose.values()) // len(sample.keys)
 
     candidates = [feature for feature in texts if feature not in prose]
-    candidates += _whole_numbers(encoding, source)
+    candidates += [own for own in _whole_numbers(encoding, source) if not directions[own]]
     candidates = [own for own in candidates if encoding.slots[own].column.name not in unrated]
     rated = []
     if candidates and _leaves_much_unexplained(pilot):

@@ -13,6 +13,7 @@ from oss_spark.core.jit import Array
 from oss_spark.core.trees.coarse_bins import BinLayout, TrainingData
 from oss_spark.core.trees.ensemble import Ensemble, find_leaves
 from oss_spark.core.trees.growing import Candidates, grow_tree
+from oss_spark.core.trees.ordering import put_in_order
 from oss_spark.core.trees.sampling import DrawnRows
 
 
@@ -36,7 +37,9 @@ def distil(
         grow_tree(data, sample, candidates, tuning.DISTIL_L2, splits)
         find_leaves(bins, splits, leaves)
         sums = np.bincount(leaves, residuals, len(values))
-        sizes = np.bincount(leaves, minlength=len(values))
-        values[:] = tuning.DISTIL_LEARNING_RATE * sums / (sizes + tuning.DISTIL_L2)
+        weights = np.bincount(leaves, minlength=len(values)) + tuning.DISTIL_L2
+        steps = tuning.DISTIL_LEARNING_RATE * sums / weights
+        put_in_order(splits, layout.directions, weights, steps)
+        values[:] = steps
         residuals -= values[leaves]
     return Ensemble.join([kept, added])

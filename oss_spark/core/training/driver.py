@@ -73,8 +73,11 @@ class Training:
         bins, is_category = encoding.bin(sample.rows), encoding.is_category
         binned = BinnedSample.of(bins, sample.keys, sample.counts, is_category)
         pilot = Pilot(bins, sample.keys, is_category, settings)
+        directions = inputs.monotone.directions(encoding.columns, encoding.n_features)
+        if not classes.positive_is_minority:  # until the reduce, margins are those of the minority
+            directions = -directions
         learned = choose_learned(
-            encoding, sample, pilot, forward, np.array(sizes), options.entity_columns
+            encoding, sample, pilot, forward, np.array(sizes), options.entity_columns, directions
         )
 
         recurrence = Recurrence.judge(sample, binned.shares[MAJORITY], is_category, sum(sizes))
@@ -91,6 +94,7 @@ class Training:
             plan,
             learned,
             is_category=np.pad(is_category, (0, learned.n_features)),
+            directions=np.pad(directions, (0, learned.n_features)),
             is_ordered_bin=encoding.is_ordered_bin(n_learned=learned.n_features),
             sample_size=sample.size,
             optional_dequantiser=dequantiser,
@@ -211,7 +215,7 @@ class Training:
             **{name: sum(int(account[name]) for account in accounts) for name in totalled},
             "validation": self._describe_validation(),
             "validation_times": self.binner.forward.describe() if self.binner.forward else None,
-            "settings": self.config.settings.summary(),
+            "settings": settings.summary() | self.binner.inputs.monotone.describe(),
             "partitions": accounts,
             "notes": notes,
         }

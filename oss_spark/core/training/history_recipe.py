@@ -34,7 +34,11 @@ def choose_recipe(
     """``inputs`` has the entities' columns among its features."""
     sample, sizes = profile.collector.sample(), (classes.n_majority, classes.n_minority)
     ids = {column for columns in entities for column in columns}
-    others = replace(inputs, columns=[own for own in inputs.columns if own.name not in ids])
+    # A monotone column is no amount: its ratio to an entity's mean would follow no order.
+    free = [
+        own for own in inputs.columns if own.name not in ids and own.name not in inputs.monotone
+    ]
+    others = replace(inputs, columns=free)
     encoding = Encoding.learn(inputs.columns, sample, profile.categories)
     settings = settle(options, sizes, classes.n_majority, encoding.n_features)
     forward = choose_forward(profile.timeline, encoding, settings, options, sum(sizes))

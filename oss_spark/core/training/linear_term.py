@@ -8,7 +8,7 @@ to know about it.
 import numpy as np
 
 from oss_spark.core import tuning
-from oss_spark.core.features.binning import N_BINS
+from oss_spark.core.features.binning import MISSING, N_BINS
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.calibration import RidgeLogistic
 from oss_spark.core.training.dequantising import Dequantiser
@@ -19,18 +19,25 @@ _INTERCEPT_L2 = 1e-6  # only keeps the system solvable
 _DECIMALS = 4  # results are rounded, so that any BLAS agrees
 
 
-def fit_linear_term(rows: Rows, dequantiser: Dequantiser) -> Array:
+def fit_linear_term(rows: Rows, dequantiser: Dequantiser, directions: Array) -> Array:
     """(features, bins): what each bin adds to the margin. Categories and derived features add nothing."""
     metric, limit = dequantiser.metric, tuning.LINEAR_MAX_DEVIATIONS
     by_bin = (dequantiser.ranges["middle"] - metric.medians[:, None]) / metric.deviations[:, None]
     by_bin = np.where(metric.is_category[:, None], 0.0, by_bin.clip(-limit, limit))
+    directions = directions[: len(by_bin)].copy()
+    # A bin that the sample lacks has no value of its own, and must not break the order.
+    in_order = directions != 0, slice(MISSING + 1, None)
+    by_bin[in_order] = np.maximum.accumulate(by_bin[in_order], axis=1)
 
     n_majority = rows.end_of_majority()
     stride = -(-n_majority // tuning.LINEAR_MAJORITY_ROWS)
     chosen = np.append(np.arange(0, n_majority, stride), np.arange(n_majority, len(rows)))
     values = by_bin.take(rows.bins[chosen, : len(by_bin)] + N_BINS * np.arange(len(by_bin)))
-    is_minority = rows.is_minority[chosen]
-    slopes = _fit_slopes(values, is_minority, rows.unit_weights[chosen])
+    is_minority, weights = rows.is_minority[chosen], rows.unit_weights[chosen]
+    slopes = _fit_slopes(values, is_minority, weights)
+    while (is_reversed := slopes * directions < 0).any():  # fit again without those features
+        values[:, is_reversed] = by_bin[is_reversed] = directions[is_reversed] = 0
+        slopes = _fit_slopes(values, is_minority, weights)
 
     # The term is 0 halfway between the classes, as the trees' margin is.
     halfway = (values[is_minority].mean(axis=0) + values[~is_minority].mean(axis=0)) / 2

@@ -60,4 +60,5 @@ def merge_trees(
     if len(by_task) <= most_tasks or settings.preset:
         return Ensemble.join([result.trees for result in results], share), linear
     n_kept, bins = max(tuning.DISTIL_KEPT_TASKS, n_needed), np.concatenate(sample.bins, axis=1)
-    return distil(by_task, n_kept, bins, sample.layout, settings.seed), linear
+    layout = sample.layout.constrained(config.directions)
+    return distil(by_task, n_kept, bins, layout, settings.seed), linear

@@ -40,6 +40,7 @@ class TaskConfig:
     plan: Plan
     learned: Learned
     is_category: Array  # by feature, the learned ones included
+    directions: Array  # the same: see BinLayout
     is_ordered_bin: Array  # bool, (features, bins): the bins that stand for a range or a category
     sample_size: int  # rows of each class that are enough to see how the features are spread
     optional_dequantiser: Dequantiser | None  # it is learned only if the settings need values
@@ -84,7 +85,8 @@ def _train(given: TaskRows, config: TaskConfig, rng: np.random.Generator) -> Tas
     shares, layout = _lay_out_bins(sample, config)
     held_out_bins = with_new_categories_pooled(held_out, rows, config.is_category)
     if settings.linear_weight and len(config.dequantiser.ranges) <= tuning.LINEAR_MAX_FEATURES:
-        linear_term = settings.linear_weight * fit_linear_term(rows, config.dequantiser)
+        fitted = fit_linear_term(rows, config.dequantiser, config.directions)
+        linear_term = settings.linear_weight * fitted
 
     for_refit = rows  # selection shapes the splits, and then all rows set the leaf values
     if settings.selection != "none":
@@ -148,7 +150,7 @@ def _lay_out_bins(sample: Rows, config: TaskConfig) -> tuple[Array, BinLayout]:
     shares = bin_shares(bins, sample.is_minority, sample.represented)
     # A bin that these rows happen to lack still belongs between its neighbours.
     filled = shares + _TINY_SHARE * config.is_ordered_bin
-    return shares, BinLayout.of(filled, config.is_category, orders)
+    return shares, BinLayout.of(filled, config.is_category, orders).constrained(config.directions)
 
 
 def _balanced_booster(rows: Rows, layout: BinLayout, settings: Settings) -> Booster:

@@ -9,14 +9,12 @@ In the order of one boosting round, which `training/boosting.py` runs:
     histograms    gradient and hessian sums by node and coarse bin
     growing       the best split at each depth
     leaves        leaf values, from all the rows
+    ordering      those values, put in the order that monotone constraints ask for
 
 A split is a table from a feature's bin to left or right, so trees know no kinds of column. A new kind
 becomes bins in `features/encoding.py`. It needs code here only if its bins are cut neither as numbers
 nor as categories, and then it is one more ordering in `coarse_bins`.
 
-A constraint on leaves, such as a monotone one, goes at the end of `leaves.set_leaf_values`, which
-both boosting and the refit call; pass it the tree's `Splits`. Margins favour the minority until
-`Training.reduce`, so a direction is reversed where the positives are the majority. `BinLayout.of`
-chooses the orderings that a feature may be cut in, and `growing._best_split` is where to refuse a
-split. `training/__init__.py` names the two other places that make leaf values.
+Monotone constraints hold tree by tree. `BinLayout.constrained` makes each split of such a feature a
+threshold, `growing` gives a split no credit for going the wrong way, and `ordering` has the last word.
 """

@@ -33,6 +33,8 @@ class BinLayout(NamedTuple):
     coordinates: Array  # uint16, (features, bins), in the fixed ordering
     orderings: Array  # by feature: the flags of those that it is tried in
     separations: Array  # by feature: the share of one class that a split finds, less the other's
+    directions: Array  # int8, by feature: 1 if margins may only rise with it, -1 if only fall, or 0
+    is_seen: Array  # (features, bins): whether it has a share of the rows
 
     @classmethod
     def of(cls, by_class: Array, is_category: Array, orders: Array | None = None) -> "BinLayout":
@@ -48,9 +50,20 @@ class BinLayout(NamedTuple):
         orderings[n_seen <= 2] = _FIXED
         if orders is None:
             orders = np.tile(np.arange(N_BINS, dtype=np.uint8), (len(shares), 1))
-        return cls(
-            _fixed_coordinates(shares, orders), orderings, _separations(by_class, is_category)
-        )
+        coordinates, free = _fixed_coordinates(shares, orders), np.zeros(len(shares), np.int8)
+        return cls(coordinates, orderings, _separations(by_class, is_category), free, shares > 0)
+
+    def constrained(self, directions: Array) -> "BinLayout":
+        """With monotone constraints. Every split of such a feature is a threshold on all its bins."""
+        coordinates = self.coordinates.copy()
+        for feature in np.flatnonzero(directions):
+            # A bin with no share joins the nearest one below it, and not the median.
+            seen = np.flatnonzero(self.is_seen[feature, MISSING + 1 :])
+            if len(seen):
+                below = (seen.searchsorted(np.arange(N_BINS - 1), "right") - 1).clip(min=0)
+                of_numbers = coordinates[feature, MISSING + 1 :]
+                of_numbers[:] = of_numbers[seen[below]]
+        return self._replace(coordinates=coordinates, directions=directions)
 
 
 class TrainingData(NamedTuple):

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oss_spark.core.features.binning import MISSING
 from oss_spark.core.jit import Array, helper, index, kernel
 from oss_spark.core.trees.coarse_bins import (
     MAX_COARSE_BINS_PER_FEATURE,
+    CoarseFeatures,
     PackedSample,
     TrainingData,
     coarsen,
@@ -55,7 +57,9 @@ def grow_tree(
     n_nodes = np.int64(1)  # a literal would have its own compilation
     for depth in range(max_depth):
         noise = candidates.noise[depth:]
-        split = _best_split(histograms, n_nodes, sample.l2, coarse.chance_gains, noise)
+        scores = _score_splits(histograms, n_nodes, sample.l2)
+        _withhold_reversed(scores, histograms, n_nodes, sample.l2, coarse, data.layout.directions)
+        split = _best_split(scores, histograms.starts, coarse.chance_gains, noise)
         gains[depth] = split.gain
         splits.features[depth] = coarse.features[split.coarse_feature]
         side, coarse_bins = splits.sides[depth], coarse.coarse_bins[split.coarse_feature]
@@ -97,11 +101,9 @@ def _quantise(drawn: DrawnRows, l2: float) -> PackedSample:
 
 
 @helper
-def _best_split(
-    histograms: Histograms, n_nodes: int, l2: float, chance_gains: Array, noise: Array
-) -> Split:
-    """A split scores gradient ** 2 / (hessian + l2), summed over all children. The first wins a tie."""
-    left_sums, totals, starts = histograms
+def _score_splits(histograms: Histograms, n_nodes: int, l2: float) -> Array:
+    """By histogram bin: gradient ** 2 / (hessian + l2), summed over all children."""
+    left_sums, totals, _ = histograms
     scores = np.zeros(left_sums.shape[1], np.float32)
     for node in range(n_nodes):
         total = totals[node]
@@ -111,6 +113,45 @@ def _best_split(
             h_left, h_right = h_left + np.float32(l2), h_right + np.float32(l2)
             numerator = g_left * g_left * h_right + g_right * g_right * h_left
             scores[bin_] += numerator / (h_left * h_right)  # one division for both children
+    return scores
+
+
+@helper
+def _withhold_reversed(
+    scores: Array,
+    histograms: Histograms,
+    n_nodes: int,
+    l2: float,
+    coarse: CoarseFeatures,
+    directions: Array,
+) -> None:
+    """Take from ``scores`` what a node gains against a feature's direction: its children will be pooled."""
+    left_sums, totals, starts = histograms
+    for i in range(len(coarse.features)):
+        direction = directions[coarse.features[i]]
+        if not direction:
+            continue
+        # Outside this range, a split only sets the missing values apart.
+        first = starts[i] + coarse.coarse_bins[i, MISSING + 1]
+        stop = starts[i] + coarse.coarse_bins[i, -1]
+        for node in range(n_nodes):
+            total = totals[node]
+            g_node, h_node = unpack(total)
+            unsplit = g_node * g_node / (h_node + np.float32(l2))
+            for bin_ in range(index(first), index(stop)):
+                g_left, h_left = unpack(left_sums[node, bin_])
+                g_right, h_right = unpack(total - left_sums[node, bin_])
+                left, right = (
+                    g_left / (h_left + np.float32(l2)),
+                    g_right / (h_right + np.float32(l2)),
+                )
+                if (right - left) * direction < 0:
+                    scores[bin_] -= max(g_left * left + g_right * right - unsplit, np.float32(0))
+
+
+@helper
+def _best_split(scores: Array, starts: Array, chance_gains: Array, noise: Array) -> Split:
+    """The first wins a tie."""
     unsplit = scores[starts[1] - 1]  # any coarse feature's last bin has all rows on one side
     best_feature = best_bin = 0
     best_gain = np.float32(-np.inf)

@@ -6,6 +6,7 @@ import numpy as np
 
 from oss_spark.core import tuning
 from oss_spark.core.jit import Array, helper, index
+from oss_spark.core.trees.ensemble import Splits
 from oss_spark.core.trees.gradients import (
     DISCRETE,
     LOGISTIC,
@@ -16,8 +17,10 @@ from oss_spark.core.trees.gradients import (
     rows_of_class,
     unpack,
 )
+from oss_spark.core.trees.ordering import put_in_order
 
 _SMALLEST_ERROR = 1e-4  # stands in for an error of 0, to keep that tree's values finite
+_EMPTY_WEIGHT = 1e-100  # of a leaf with no rows
 _LANES = 4  # most rows share a leaf; separate sums spare each addition the wait for the last
 
 
@@ -28,6 +31,7 @@ class LeafRule(NamedTuple):
     parent_share: (
         float  # leaves shrink toward this share of their parent, like LightGBM's path_smooth
     )
+    directions: Array  # see BinLayout
 
 
 class LeafSums(NamedTuple):
@@ -64,28 +68,38 @@ def sum_by_leaf(state: GradientState, scale: float, leaves: Array, n_leaves: int
 
 
 @helper
-def set_leaf_values(rule: LeafRule, sums: LeafSums, values: Array) -> None:
+def set_leaf_values(rule: LeafRule, splits: Splits, sums: LeafSums, values: Array) -> None:
     """Overwrite one tree's ``values``, in log-odds."""
     if rule.algorithm == DISCRETE:  # Freund and Schapire's: one size, and the heavier class's sign
-        size = rule.learning_rate * np.log(1 / (weighted_error(sums) or _SMALLEST_ERROR) - 1)
+        leads, error = discrete_choices(rule, splits, sums)
+        size = max(rule.learning_rate * np.log(1 / (error or _SMALLEST_ERROR) - 1), 0.0)
         for leaf in range(len(values)):
-            values[leaf] = size if sums.minority[leaf] > sums.majority[leaf] else -size
+            values[leaf] = size if leads[leaf] > 0 else -size
     else:
-        steps, limit = _newton_steps(rule, sums), tuning.MAX_NEWTON_STEP
+        steps, weights = _newton_steps(rule, sums), np.empty(len(values))
+        for leaf in range(len(values)):
+            weights[leaf] = sums.hessian[leaf] + rule.l2
+        put_in_order(splits, rule.directions, weights, steps)
         # The exponential loss is one of half the log-odds.
         rate = rule.learning_rate * (1 if rule.algorithm == LOGISTIC else 2)
+        limit = tuning.MAX_NEWTON_STEP
         for leaf in range(len(values)):
             values[leaf] = rate * min(max(steps[leaf], -limit), limit)
 
 
 @helper
-def weighted_error(sums: LeafSums) -> float:
-    """Discrete AdaBoost's: that of the tree in which each leaf names its heavier class."""
+def discrete_choices(rule: LeafRule, splits: Splits, sums: LeafSums) -> tuple[Array, float]:
+    """By leaf, the minority's lead; and the weighted error of naming the minority where it is above 0."""
+    leads, weights = np.empty(len(sums.hessian)), np.empty(len(sums.hessian))
+    for leaf in range(len(leads)):
+        weights[leaf] = sums.majority[leaf] + sums.minority[leaf] + _EMPTY_WEIGHT
+        leads[leaf] = (sums.minority[leaf] - sums.majority[leaf]) / weights[leaf]
+    put_in_order(splits, rule.directions, weights, leads)
     wrong = total = 0.0
-    for leaf in range(len(sums.hessian)):
-        wrong += min(sums.majority[leaf], sums.minority[leaf])
+    for leaf in range(len(leads)):
+        wrong += sums.majority[leaf] if leads[leaf] > 0 else sums.minority[leaf]
         total += sums.majority[leaf] + sums.minority[leaf]
-    return wrong / total
+    return leads, wrong / total
 
 
 @helper
