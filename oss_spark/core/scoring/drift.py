@@ -85,13 +85,23 @@ def measure(model: Model, seen: Seen) -> list[Entry]:
         # Where nothing drifts, the index of the whole distribution says most.
         leading = max(found, key=lambda entry: (entry["drift"], entry["psi"]))
         entries.append({"column": column.name} | leading)
-    return sorted(entries, key=lambda entry: -entry["drift"])
+    entries.sort(key=lambda entry: -entry["drift"])
+    # A refusal quotes only the first entry, and must still say if the decisions have changed.
+    for entry in entries[1:]:
+        if entry["column"] is None and entry["drift"] > _MAJOR_DRIFT:
+            entries[0]["alert_rate"] = {"before": entry["before"], "now": entry["now"]}
+    return entries
 
 
 def describe(entry: Entry) -> str:
     subject = f"the {entry['what']}" + (f" of {entry['column']!r}" if entry["column"] else "")
-    change = f" from {entry['before']:.2%} to {entry['now']:.2%}" if "now" in entry else ""
-    return f"{subject} changed{change} (drift {entry['drift']:.2f}, PSI {entry['psi']:.2f})"
+    figures = f"drift {entry['drift']:.2f}, PSI {entry['psi']:.2f}"
+    alerts = f", and the alert rate{_change(entry['alert_rate'])}" if "alert_rate" in entry else ""
+    return f"{subject} changed{_change(entry)} ({figures}){alerts}"
+
+
+def _change(entry: Entry) -> str:
+    return f" from {entry['before']:.2%} to {entry['now']:.2%}" if "now" in entry else ""
 
 
 def _by_category(shares: Array) -> Array:
