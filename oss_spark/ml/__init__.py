@@ -1,5 +1,9 @@
-"""pyspark.ml estimators. They use DataFrames and Arrow only, so Spark Connect works too."""
+"""pyspark.ml estimators. They use DataFrames and Arrow only, so Spark Connect works too.
 
+On a machine with no Java, importing this lets a new SparkSession use that of the ``java`` extra.
+"""
+
+from oss_spark.engines.spark.java import offer_bundled_java
 from oss_spark.ml.classifier import AdaBoostBalanceClassifier, AdaBoostBalanceModel
 from oss_spark.ml.evaluator import RareEventEvaluator
 from oss_spark.ml.samplers import (
@@ -22,3 +26,5 @@ __all__ = [
     "RareEventEvaluator",
     "TomekLinks",
 ]
+
+offer_bundled_java()
