@@ -13,6 +13,7 @@ from pyspark.sql.utils import is_remote
 
 from oss_spark.core.scoring import model_file
 from oss_spark.core.scoring.model import Model
+from oss_spark.errors import InputError
 
 _TREE_SCHEMA = "tree int, features array<int>, sides binary, votes array<float>"
 
@@ -47,11 +48,15 @@ class ModelReader(MLReader[Any]):
     def load(self, path: str) -> Any:
         read = self.sparkSession.read
         try:
-            line = "".join(
-                row.value for row in read.text(os.path.join(path, model_file.METADATA)).collect()
-            )
+            files = read.text(os.path.join(path, model_file.METADATA), wholetext=True).collect()
         except AnalysisException:
             raise model_file.absent(path) from None
+        if len(texts := [file.value for file in files if file.value]) > 1:
+            raise InputError(
+                f"{len(texts)} models were saved to {path}, as when MLflow logs to one path twice "
+                "in a run; save or log the model again, in a new place."
+            )
+        line = "".join(texts)
         try:
             rows = read.parquet(os.path.join(path, model_file.TREES)).collect()
         except Exception as error:  # Spark has many ways to say that a file is unreadable
