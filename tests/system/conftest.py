@@ -19,6 +19,17 @@ def rows(java, table, tmp_path, monkeypatch):
     return table
 
 
+@pytest.fixture
+def path_without_java(tmp_path):
+    """A PATH with all of the system's programs but that one."""
+    folder = tmp_path / "programs"
+    folder.mkdir()
+    for program in Path("/usr/bin").iterdir():
+        if program.name != "java":
+            (folder / program.name).symlink_to(program)
+    return str(folder)
+
+
 @pytest.fixture(scope="session")
 def packaged():
     """A clone of a user's other than root, packaged as the docs say."""
