@@ -24,8 +24,11 @@ from oss_spark.core.features.encoding import (
 from oss_spark.core.features.sources import CODE_BITS, MAX_NUMBER_AS_CODE, NULL_CODE, Slot
 from oss_spark.core.features.words import WordScore
 from oss_spark.core.jit import Array
+from oss_spark.core.scoring.amounts import MAX_AMOUNT
 from oss_spark.core.scoring.calibration import MAX_LOG_ODDS
+from oss_spark.core.scoring.goals import Decision
 from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.model_file import model_id
 from oss_spark.core.table.columns import Column
 from oss_spark.core.table.values import MISSING_WORDS
 from oss_spark.core.trees.ensemble import Ensemble
@@ -70,8 +73,12 @@ class _Graph:
 
 
 def to_onnx(
-    model: Model, probability_col: str = "probability", prediction_col: str = "prediction"
+    model: Model,
+    probability_col: str = "probability",
+    prediction_col: str = "prediction",
+    id_: str | None = None,
 ) -> bytes:
+    """``id_`` is that of the saved model, where ``model`` has another goal than it."""
     if model.history:
         raise InputError(
             "ONNX cannot look at an entity's earlier rows, which this model needs; serve it with "
@@ -79,7 +86,8 @@ def to_onnx(
         )
     encoding, calibration = model.encoding, model.calibration
     node = _Graph()
-    if taken := {probability_col, prediction_col} & {column.name for column in encoding.columns}:
+    columns = _inputs(model)
+    if taken := {probability_col, prediction_col} & {column.name for column in columns}:
         raise InputError(
             f"A feature is named {taken.pop()!r}; use --probability-col or --prediction-col."
         )
@@ -89,7 +97,7 @@ def to_onnx(
     )
     against = node("Exp", node("Neg", node("Clip", log_odds, -MAX_LOG_ODDS, MAX_LOG_ODDS)))
     chance = node("Div", 1.0, node("Add", against, 1.0), output=probability_col)
-    is_flagged = node("Cast", node("GreaterOrEqual", chance, model.threshold), to=TensorProto.INT64)
+    is_flagged = node("Cast", _flags(node, model.decision, chance), to=TensorProto.INT64)
     outcomes = np.array(model.classes.outcomes)
     outcomes = outcomes.astype(object) if outcomes.dtype.kind == "U" else outcomes
     node("Gather", outcomes, is_flagged, output=prediction_col)
@@ -101,7 +109,7 @@ def to_onnx(
             TensorProto.STRING if column.kind == "text" else TensorProto.DOUBLE,
             ["rows", column.width] if column.kind == "vector" else ["rows"],
         )
-        for column in encoding.columns
+        for column in columns
     ]
     outputs = [
         declare(probability_col, TensorProto.DOUBLE, ["rows"]),
@@ -117,7 +125,27 @@ def to_onnx(
         producer_name="oss_spark",
         producer_version=__version__,
     )
+    helper.set_model_props(proto, {"model_id": id_ or model_id(model), "goal": model.decision.goal})
     return bytes(proto.SerializeToString())
+
+
+def _inputs(model: Model) -> list[Column]:
+    """The features, and the goal's amounts if they are none."""
+    columns, name = model.encoding.columns, model.decision.amount_col
+    kinds = {column.name: column.kind for column in columns}
+    if name and kinds.get(name, "number") != "number":
+        raise InputError(
+            f"The model reads {name!r} as text, so ONNX cannot take amounts from it; name a "
+            "column of numbers in the goal."
+        )
+    return [*columns, Column(name, "number")] if name and name not in kinds else columns
+
+
+def _flags(node: _Graph, decision: Decision, chance: str) -> str:
+    if name := decision.amount_col:
+        amounts = node("Where", node("Less", name, MAX_AMOUNT), name, 0.0)
+        return node("GreaterOrEqual", node("Mul", chance, amounts), decision.threshold)
+    return node("GreaterOrEqual", chance, decision.threshold)
 
 
 def _bins(node: _Graph, encoding: Encoding) -> str:

@@ -40,6 +40,16 @@ class ReadingLog(Reading):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class Queueing:
+    capacity: str | None = option(
+        None,
+        "Keep at most the best N alerts of each hour, day, week or month, such as 100/day; or of "
+        "the whole input, such as 100.",
+        metavar="N/PERIOD",
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class NamingOutputs:
     probability_col: str = option("probability", "The name of that output.", metavar="COL")
     prediction_col: str = option("prediction", "The name of that output.", metavar="COL")
@@ -65,10 +75,11 @@ class Train(TrainOptions, Reporting, Reading, Labelled):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Predict(NamingOutputs, WriteOptions, UsingModel, ReadingLog):
+class Predict(Queueing, NamingOutputs, WriteOptions, UsingModel, ReadingLog):
     """Add a probability and a prediction to every row."""
 
     keep: list[str] | None = option(None, "Input columns to write. Default: all.", metavar="COL")
+    alerts_only: bool = option(False, "Write only the alerts: by period, and the best first.")
     explain: int | None = option(
         None,
         "Add each row's K leading reasons, with values and sentences.",
@@ -82,7 +93,7 @@ class Predict(NamingOutputs, WriteOptions, UsingModel, ReadingLog):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Evaluate(Reporting, UsingModel, ReadingLog):
+class Evaluate(Queueing, Reporting, UsingModel, ReadingLog):
     """Judge a model, or a column of scores, on labelled rows."""
 
     model: str = option("", "A model folder, or a registry.", metavar="DIR")

@@ -12,6 +12,7 @@ from oss_spark.cli.declarations import Resample, Train
 from oss_spark.core.features.input_schema import ROLES
 from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.queues import Capacity, require_time
 from oss_spark.core.table.columns import kind_of
 from oss_spark.core.table.labels import Classes, describe_counts
 from oss_spark.engines.dataset import Dataset
@@ -60,6 +61,19 @@ def needs_for_scoring(model: Model | None, label: str | None = None, *others: st
         width,
         remembered=model.text_reading if model else {},
     )
+
+
+def needs_for_deciding(
+    model: Model, capacity: Capacity | None, label: str | None = None, *others: str | None
+) -> Needs:
+    """With the goal's amounts and the time of the event, even where they are no features."""
+    amount, time = model.decision.amount_col, model.event_time
+    require_time(capacity, time)
+    needs = needs_for_scoring(
+        model, label, *others, amount, time if capacity and capacity.unit else None
+    )
+    kinds = {name: kind for name, kind in [(amount, "number"), (time, "time")] if name}
+    return replace(needs, kinds=kinds | dict(needs.kinds))
 
 
 def log_around(

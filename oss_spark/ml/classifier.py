@@ -18,6 +18,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from oss_spark.core.scoring.model import Model as Trained
+from oss_spark.core.scoring.queues import Capacity
 from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.errors import InputError, python_messages, require_columns, warn
 from oss_spark.ml.params import OptionParams
@@ -26,7 +27,17 @@ from oss_spark.ml.slots import Slots
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.evaluation import evaluate
 from oss_spark.workflows.history import Log, history_for_scoring
-from oss_spark.workflows.scoring import REASONS, SCORE, drift, explain, require_free, score
+from oss_spark.workflows.queueing import only_alerts, shortlist_of, with_alerts, with_places
+from oss_spark.workflows.scoring import (
+    AMOUNT,
+    REASONS,
+    SCORE,
+    drift,
+    explain,
+    require_free,
+    score,
+    with_amounts,
+)
 from oss_spark.workflows.training import train
 
 
@@ -121,15 +132,45 @@ class AdaBoostBalanceModel(
         return DenseVector(list(map(trained.summary["importances"].get, trained.input_columns)))
 
     def getThreshold(self) -> float:
-        return self.trained.threshold
+        decision = self.trained.decision
+        if decision.probability is None:
+            raise InputError(
+                f"The goal {decision.goal} gives each row its own threshold; use the predictions."
+            )
+        return decision.probability
 
     def setThreshold(self, value: float) -> "AdaBoostBalanceModel":
         return self.setParams(goal=f"threshold={value}")
 
-    def evaluate(self, dataset: DataFrame, by: str | None = None) -> dict[str, Any]:
+    def evaluate(
+        self, dataset: DataFrame, by: str | None = None, capacity: str | int | None = None
+    ) -> dict[str, Any]:
         """What ``oss-spark evaluate --json`` prints, for rows that have the label."""
         label = self.getLabelCol() if self.isSet("labelCol") else None
-        return evaluate(self._inputs(SparkDataset(dataset)), self.trained, label, by=by)[0]
+        rows = self._inputs(SparkDataset(dataset))
+        with python_messages():
+            return evaluate(rows, self.trained, label, by=by, capacity=Capacity.parse(capacity))[0]
+
+    @python_messages()
+    def queue(
+        self, dataset: DataFrame, capacity: str | int | None = None, k: int | None = None
+    ) -> DataFrame:
+        """The rows to review, as `transform` gives them: by period, and then the best first.
+
+        A ``capacity`` such as "100/day" keeps at most so many of each period. That takes a job at
+        once, so ``dataset`` must give the same rows on every read. ``k`` adds so many ``reasons``.
+        """
+        if dataset.isStreaming:
+            raise InputError(
+                "A stream has no best rows; make a queue of each batch in foreachBatch."
+            )
+        trained, rows, limit = self.trained, SparkDataset(dataset), Capacity.parse(capacity)
+        label = self.getLabelCol() if self.isSet("labelCol") else None
+        placed = with_places(score(self._inputs(rows), trained), trained, limit, label)
+        shortlist = shortlist_of(placed, limit)
+        warn(shortlist.notes if shortlist else [])
+        alerts = only_alerts(with_alerts(placed, trained, shortlist))
+        return self._with_outputs(explain(alerts, trained, k) if k else alerts, rows.names, trained)
 
     def explain(self, dataset: DataFrame, k: int = 3) -> DataFrame:
         """With the column ``reasons``, as ``oss-spark predict --explain`` adds it."""
@@ -145,11 +186,18 @@ class AdaBoostBalanceModel(
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         trained, rows = self.trained, SparkDataset(dataset)
-        with_score = score(self._inputs(rows), trained)
+        return self._with_outputs(score(self._inputs(rows), trained), rows.names, trained)
+
+    def _with_outputs(
+        self, with_score: SparkDataset, names: list[str], trained: Trained
+    ) -> DataFrame:
+        """The user's columns, which lead ``with_score`` and were called ``names``, and then ours."""
         positive, order = with_score[SCORE], 1 if trained.classes.positive_index else -1
         log_odds = F.log(positive / (1 - positive))
         outcomes = trained.classes.outcomes
-        predicted = F.when(positive >= trained.threshold, outcomes[1]).otherwise(outcomes[0])
+        amounts = with_score[AMOUNT] if trained.decision.amount_col else None
+        is_alert = trained.decision.flags(positive, amounts)
+        predicted = F.when(is_alert, outcomes[1]).otherwise(outcomes[0])
         is_number = not isinstance(outcomes[0], bool | str)
         outputs = {
             self.getRawPredictionCol(): array_to_vector(F.array(*[-log_odds, log_odds][::order])),
@@ -157,21 +205,23 @@ class AdaBoostBalanceModel(
             self.getPredictionCol(): predicted.cast("double") if is_number else predicted,
         }
         outputs.pop("", None)
-        require_free(outputs, rows.names, "set predictionCol, probabilityCol or rawPredictionCol")
-        named = with_score.select(with_score.names[: len(rows.names)], rows.names)
-        return named.with_expressions(outputs, rows.names).named()
+        require_free(outputs, names, "set predictionCol, probabilityCol or rawPredictionCol")
+        if REASONS in with_score.names:
+            require_free(["reasons"], [*names, *outputs], "rename that column")
+            outputs["reasons"] = with_score[REASONS]
+        named = with_score.select(with_score.names[: len(names)], names)
+        return named.with_expressions(outputs, names).named()
 
     @python_messages()
     def _inputs(self, rows: SparkDataset) -> SparkDataset:
-        """``rows``, and then any columns that the model derives from history."""
+        """``rows``, and then any amounts of the goal, and columns that the model derives from history."""
         if self._trained.history and rows.named().isStreaming:
             raise InputError(
                 "A stream cannot look at an entity's earlier rows, which this model needs; score "
                 "each batch in foreachBatch, with model.withHistory(earlier_rows)."
             )
-        rows, notes = history_for_scoring(
-            self._with_vector(rows), self._trained, self._log, keeps_order=True
-        )
+        rows = self._with_vector(with_amounts(rows, self.trained))
+        rows, notes = history_for_scoring(rows, self._trained, self._log, keeps_order=True)
         warn(notes)
         return rows
 

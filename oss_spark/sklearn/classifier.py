@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 import oss_spark
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.queues import Capacity
 from oss_spark.core.table.tables import UNNAMED, Table
 from oss_spark.core.threads import single_threaded_blas
 from oss_spark.engines.local.dataset import LocalDataset
@@ -70,24 +71,38 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
         table = self._table(X)
         return self.model_.predict_proba(table, self.n_jobs, history)
 
-    def predict(self, X: Any, history: Any = None) -> Array:
-        """The positive class wherever its probability reaches ``threshold_``."""
+    def predict(self, X: Any, history: Any = None, capacity: str | int | None = None) -> Array:
+        """The positive class wherever the goal flags a row, and a ``capacity`` has room for it."""
         table = self._table(X)
-        return self.model_.predict(table, self.n_jobs, history)
+        return self.model_.predict(table, self.n_jobs, history, capacity)
+
+    def queue(self, X: Any, capacity: str | int | None = None, history: Any = None) -> Array:
+        """The positions of the rows to review: by period, and then the best first.
+
+        A ``capacity`` such as "100/day" keeps at most so many of each period.
+        """
+        table = self._table(X)
+        return self.model_.queue(table, capacity, self.n_jobs, history)
 
     @python_messages()
     def evaluate(
-        self, X: Any, y: Any, sample_weight: Any = None, history: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        history: Any = None,
+        capacity: str | int | None = None,
     ) -> dict[str, Any]:
         """What ``oss-spark evaluate --json`` prints."""
         table = with_column(self._table(X), LABEL, y)
         labels = table.columns.pop(LABEL)
         if recipe := self.model_.history:
             table.columns[recipe.label] = labels
-        table = with_column(self.model_.as_inputs(table, self.n_jobs, history), LABEL, labels)
+        table = with_column(self._with_inputs(table, history), LABEL, labels)
         if weight := None if sample_weight is None else "(sample_weight)":
             table = with_column(table, weight, sample_weight)
-        return evaluate(LocalDataset.of(table, self.n_jobs), self.model_, LABEL, weight)[0]
+        rows, limit = LocalDataset.of(table, self.n_jobs), Capacity.parse(capacity)
+        return evaluate(rows, self.model_, LABEL, weight, capacity=limit)[0]
 
     def explain(self, X: Any, k: int = 3, history: Any = None) -> list[list[dict[str, Any]]]:
         """Each row's reasons, as ``oss-spark predict --explain`` gives them."""
@@ -97,8 +112,7 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
     @python_messages()
     def drift(self, X: Any, history: Any = None) -> list[dict[str, Any]]:
         """How far each column, and the alert rate, is from training."""
-        table = self._table(X)
-        inputs = self.model_.as_inputs(table, self.n_jobs, history)
+        inputs = self._with_inputs(self._table(X), history)
         return drift(LocalDataset.of(inputs, self.n_jobs), self.model_)
 
     def set_goal(self, goal: str) -> Self:
@@ -141,9 +155,14 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
         check_is_fitted(self)
         return read_table(self, X, fitting=False)
 
+    def _with_inputs(self, table: Table, history: Any) -> Table:
+        """The model's own columns, and beside them the rest, such as a goal's amounts."""
+        inputs = self.model_.as_inputs(table, self.n_jobs, history)
+        return replace(inputs, columns=self.model_.as_named(table).columns | inputs.columns)
+
     def _adopt(self, model: Model) -> Self:
         self.model_, self.classes_ = model, model.classes_
-        self.threshold_, self.summary_ = model.threshold, model.summary
+        self.threshold_, self.summary_ = model.decision.probability, model.summary
         return self
 
     def __sklearn_tags__(self) -> Any:

@@ -3,8 +3,9 @@ from contextlib import ExitStack
 from typing import Any
 
 from oss_spark.cli.declarations import Evaluate
-from oss_spark.cli.inputs import log_around, needs_for_scoring, require_rare
+from oss_spark.cli.inputs import log_around, needs_for_deciding, needs_for_scoring, require_rare
 from oss_spark.core.scoring.model import Model
+from oss_spark.core.scoring.queues import Capacity
 from oss_spark.core.table.labels import Classes
 from oss_spark.engines.dataset import Dataset
 from oss_spark.errors import InputError
@@ -30,7 +31,10 @@ log = logging.getLogger(__name__)
 def run(options: Evaluate) -> dict[str, Any]:
     if not options.model and (options.report or not options.score_col):
         raise InputError("evaluate needs --model, or --score-col and no --report.")
+    if options.capacity and not options.model:
+        raise InputError("--capacity makes a queue of a model's alerts; add --model.")
     model = open_model(options.model, options.goal) if options.model else None
+    capacity = Capacity.parse(options.capacity)
     source, label = Source.find(options), label_of(model, options.label)
     with ExitStack() as stack:
         if options.report:
@@ -38,7 +42,12 @@ def run(options: Evaluate) -> dict[str, Any]:
             page = stack.enter_context(
                 publishing(locate(options.report), options.overwrite, inputs)
             )
-        needs = needs_for_scoring(model, label, options.score_col, options.weight_col)
+        others = label, options.score_col, options.weight_col
+        needs = (
+            needs_for_deciding(model, capacity, *others)
+            if model
+            else needs_for_scoring(None, *others)
+        )
         rows = stack.enter_context(source.read(needs))
         log.info("Evaluating")
         if model is None:
@@ -47,7 +56,7 @@ def run(options: Evaluate) -> dict[str, Any]:
         rows, notes = history_for_scoring(rows, model, around)
         rows = stack.enter_context(rows.cached()) if model.history else rows
         tops = options.top or DEFAULT_TOPS
-        result, tally = evaluate(rows, model, label, options.weight_col, options.by, tops)
+        result, tally = evaluate(rows, model, label, options.weight_col, options.by, tops, capacity)
         result["notes"] += notes
         if options.score_col:
             rival = _judge_score_column(rows, model, label, options)

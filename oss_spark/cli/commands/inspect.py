@@ -1,14 +1,13 @@
 from typing import Any
 
 from oss_spark.cli.declarations import Inspect
-from oss_spark.core.scoring.model_file import model_id
-from oss_spark.io.registry import open_model
+from oss_spark.cli.opening import model_for_run
 
 
 def run(options: Inspect) -> dict[str, Any]:
-    model = open_model(options.model, options.goal)
+    model, id_ = model_for_run(options)
     return model.summary | {
-        "id": model_id(model),
+        "id": id_,
         "format": model.format,
         "features": model.input_kinds,
     }

@@ -4,19 +4,33 @@ from dataclasses import replace
 from typing import Any
 
 from oss_spark.cli.declarations import Predict
-from oss_spark.cli.inputs import log_around, needs_for_scoring
+from oss_spark.cli.inputs import log_around, needs_for_deciding
+from oss_spark.cli.opening import model_for_run
 from oss_spark.core.scoring import drift
-from oss_spark.core.scoring.model import Model
-from oss_spark.core.scoring.model_file import model_id
-from oss_spark.engines.dataset import Dataset, Total
+from oss_spark.core.scoring.amounts import no_amount_note
+from oss_spark.core.scoring.queues import Capacity
 from oss_spark.errors import InputError, require_columns
 from oss_spark.io.paths import locate
 from oss_spark.io.reading import Source
-from oss_spark.io.registry import open_model
 from oss_spark.io.text.conversion import ORIGINAL, as_given
 from oss_spark.io.writing import Destination
 from oss_spark.workflows.history import history_for_scoring
-from oss_spark.workflows.scoring import PREDICTION, REASONS, SCORE, explain, predict, require_free
+from oss_spark.workflows.queueing import (
+    describe,
+    only_alerts,
+    shortlist_of,
+    with_alerts,
+    with_places,
+)
+from oss_spark.workflows.scoring import (
+    PREDICTION,
+    REASONS,
+    SCORE,
+    drift_of,
+    explain,
+    predict,
+    require_free,
+)
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +39,10 @@ _MODEL_ID = "\x1fmodel id"
 
 
 def run(options: Predict) -> dict[str, Any]:
-    model, source = open_model(options.model, options.goal), Source.find(options)
-    destination, id_ = Destination.of(options), model_id(model)
+    (model, id_), capacity = model_for_run(options), Capacity.parse(options.capacity)
+    source, destination = Source.find(options), Destination.of(options)
     needs = replace(
-        needs_for_scoring(model),
+        needs_for_deciding(model, capacity),
         keeps=destination.keeps,
         is_read_once=not model.history,
         ordered_bytes=destination.ordered_bytes,
@@ -39,9 +53,19 @@ def run(options: Predict) -> dict[str, Any]:
         around = log_around(source, given, options.history, model.text_reading, stack)
         rows, notes = history_for_scoring(given, model, around, bool(destination.ordered_bytes))
         log.info("Scoring")
-        output, seen = _output(rows, given.names, model, id_, options)
-        write(output)
-        changes = drift.measure(model, seen.value)
+        kept, added = _columns(given.names, options)
+        rows, seen, n_without_amount = predict(rows, model)
+        shortlist = None
+        if capacity or options.alerts_only:
+            # Cached, so that the queue's passes score and count each row once.
+            rows = stack.enter_context(with_places(rows, model, capacity).cached())
+            shortlist = shortlist_of(rows, capacity)
+            rows = with_alerts(rows, model, shortlist)
+            rows = only_alerts(rows) if options.alerts_only else rows
+        rows = rows.with_constant(_MODEL_ID, id_) if options.model_id_col else rows
+        rows = explain(rows, model, options.explain) if options.explain else rows
+        write(as_given(rows).select([*kept, *added], [*kept, *added.values()]))
+        changes = drift_of(model, seen.value)
         if options.max_drift is not None and changes and changes[0]["drift"] > options.max_drift:
             raise InputError(
                 f"Nothing was published: since training, {drift.describe(changes[0])}, past "
@@ -49,12 +73,15 @@ def run(options: Predict) -> dict[str, Any]:
             )
     notable = [change for change in changes if change["drift"] > _NOTABLE_DRIFT][:5]
     notes += [f"Since training, {drift.describe(change)}." for change in notable]
+    notes += no_amount_note(model.decision.amount_col, n_without_amount.value)
+    notes += shortlist.notes if shortlist else []
     return {
         "rows": seen.value.n_rows,
-        "alerts": seen.value.n_alerts,
+        "alerts": shortlist.n_admitted if shortlist else seen.value.n_alerts,
+        **describe(shortlist),
         "positive": model.classes.positive,
         "goal": model.decision.goal,
-        "threshold": model.threshold,
+        "threshold": model.decision.probability,
         "drift": changes,
         "id": id_,
         "output": options.output,
@@ -62,18 +89,16 @@ def run(options: Predict) -> dict[str, Any]:
     }
 
 
-def _output(
-    rows: Dataset, given: list[str], model: Model, id_: str, options: Predict
-) -> tuple[Dataset, Total]:
+def _columns(given: list[str], options: Predict) -> tuple[list[str], dict[str, str]]:
+    """The input's columns to write; and the new ones, each with the name to write it under."""
     own = [name for name in given if not name.startswith(ORIGINAL)]
     require_columns(options.keep or [], own, "named by --keep")
     partitions = [name for name in options.partition_by or [] if name in own]
     kept = list(dict.fromkeys([*(options.keep or own), *partitions]))
     added = {SCORE: options.probability_col, PREDICTION: options.prediction_col}
-    rows, seen = predict(rows, model)
     if options.model_id_col:
-        rows, added[_MODEL_ID] = rows.with_constant(_MODEL_ID, id_), options.model_id_col
+        added[_MODEL_ID] = options.model_id_col
     if options.explain:
-        rows, added[REASONS] = explain(rows, model, options.explain), "reasons"
+        added[REASONS] = "reasons"
     require_free(added.values(), kept, "pass --keep, --probability-col or --prediction-col")
-    return as_given(rows).select([*kept, *added], [*kept, *added.values()]), seen
+    return kept, added

@@ -28,6 +28,12 @@ def assess(
     return figures
 
 
+def with_decisions(figures: dict[str, Any], alerts: Tally) -> dict[str, Any]:
+    """``figures`` of a ranking, and those of its decisions: in ``alerts``, a flagged row scores 1."""
+    decided = assess(alerts, 0.5)
+    return decided | figures | {"intervals": decided["intervals"] | figures["intervals"]}
+
+
 def in_top(tally: Tally, k: float) -> dict[str, float | None]:
     """Among the ``k`` highest rows, whatever they weigh. Ties at the boundary count in proportion."""
     rows = np.append(0.0, from_the_top(tally.rows)[::-1])

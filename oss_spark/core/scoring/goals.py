@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,13 +23,37 @@ _FORMS = {
     "threshold": f"threshold={_NUMBER}",
     "cost": f"cost={_NUMBER}:{_NUMBER}",
 }
+_COST_BY_COLUMN = re.compile(rf" *cost *= *{_NUMBER} *:(.+)", re.I | re.S)
+_FIGURES_ONLY = re.compile(r"[-+\d.,: ]*(\de[-+]?\d+ *)?", re.I)  # a slip, and no column's name
 
 
 @dataclass(frozen=True)
 class Decision:
     goal: str
-    threshold: float  # a row is flagged when its probability is at least this
+    # A row is flagged when its priority is at least this. That is its probability; or, where the
+    # goal names a column of amounts, its expected loss, and the threshold is a review's cost.
+    threshold: float
     shortfall: str | None = None  # why the goal could not be met
+
+    @property
+    def amount_col(self) -> str | None:
+        return _amount_col(self.goal)
+
+    @property
+    def probability(self) -> float | None:
+        """The probability from which every row is flagged, if there is one."""
+        return None if self.amount_col else self.threshold
+
+    def priorities(self, chances: Any, amounts: Any) -> Any:
+        """Of NumPy's arrays or Spark's columns. ``amounts`` matter only with an `amount_col`."""
+        return chances * amounts if self.amount_col else chances
+
+    def flags(self, chances: Any, amounts: Any) -> Any:
+        return self.priorities(chances, amounts) >= self.threshold
+
+    def ranks(self, chances: Array, amounts: Array | None) -> Array:
+        """The lowest is the first to review. A row that is not flagged has infinity."""
+        return np.where(self.flags(chances, amounts), -self.priorities(chances, amounts), np.inf)
 
     @property
     def notes(self) -> list[str]:
@@ -36,6 +61,9 @@ class Decision:
 
 
 def parse_goal(goal: str) -> tuple[str, list[float]]:
+    """Its kind and its numbers."""
+    if _amount_col(goal):
+        return "amount", [float(goal.partition("=")[2].partition(":")[0])]
     for kind, form in _FORMS.items():
         if match := re.fullmatch(form, goal.lower().replace(" ", "")):
             amounts = [float(text) for text in match.groups()]
@@ -43,15 +71,24 @@ def parse_goal(goal: str) -> tuple[str, list[float]]:
                 return kind, amounts
     raise InputError(
         f"goal is {goal!r}, but must look like f1, f2, g-mean, precision=0.9, recall=0.8, "
-        "top=0.01, cost=1:20 (a false alarm against a miss), threshold=0.5 or sign."
+        "top=0.01, cost=1:20 (a false alarm against a miss), cost=5:COLUMN (a review against "
+        "the row's amount), threshold=0.5 or sign."
     )
+
+
+def _amount_col(goal: str) -> str | None:
+    """All that follows the colon, as it is spelled."""
+    match = _COST_BY_COLUMN.fullmatch(goal)
+    if not match or _FIGURES_ONLY.fullmatch(match[2]) or not 0 < float(match[1]) < np.inf:
+        return None
+    return match[2]
 
 
 def decide(goal: str, held_out: Tally, tied_vote: float) -> Decision:
     """``held_out`` tallies probabilities; ``tied_vote`` is that of a row whose margin is 0."""
     kind, amounts = parse_goal(goal)
     by_sign = float(np.nextafter(tied_vote, 1))
-    if kind in ("sign", "threshold", "cost"):
+    if kind in ("sign", "threshold", "cost", "amount"):
         threshold = amounts[0] / sum(amounts) if kind == "cost" else (amounts or [by_sign])[0]
         return Decision(goal, threshold)
     if not held_out.has_both_classes:

@@ -1,6 +1,7 @@
 """A trained model, which scores without Spark or Java."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -13,18 +14,28 @@ from oss_spark.core.features.records import RecordBinner
 from oss_spark.core.history.in_memory import record_with_history, table_with_history
 from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.jit import Array
+from oss_spark.core.scoring.amounts import AMOUNT_ROLE, no_amount_note, not_amounts, read_amounts
 from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.explanation import Explainer
 from oss_spark.core.scoring.goals import Decision, decide
 from oss_spark.core.scoring.metrics import Tally
+from oss_spark.core.scoring.queues import (
+    Capacity,
+    Order,
+    Shortlist,
+    admitted,
+    in_order,
+    require_time,
+    tie_breakers,
+)
 from oss_spark.core.scoring.reasons import reasons
 from oss_spark.core.table.columns import Column, numbers
 from oss_spark.core.table.labels import Classes
-from oss_spark.core.table.tables import Table
+from oss_spark.core.table.tables import UNNAMED, Table
 from oss_spark.core.threads import map_on_threads
 from oss_spark.core.trees.ensemble import Ensemble
-from oss_spark.errors import python_messages, warn
+from oss_spark.errors import python_messages, require_columns, suggest, warn
 
 T = TypeVar("T")
 
@@ -58,6 +69,18 @@ class Model:
         return self.decision.threshold
 
     @property
+    def event_time(self) -> str | None:
+        """The column of dates or timestamps that says when each row happened, if one does."""
+        if self.history:
+            return self.history.time
+        if not (times := self.training.get("validation_times")):
+            return None
+        with suppress(ValueError):
+            float(times["first"])  # a time of plain numbers has no days
+            return None
+        return str(times["column"])
+
+    @property
     def classes_(self) -> Array:
         """The two outcomes, in the order of ``predict_proba``'s columns."""
         return np.array(sorted(self.classes.outcomes))
@@ -89,8 +112,8 @@ class Model:
             "history": self.history and self.history.describe(),
             "trees": len(self.trees) - self.training.get("linear_trees", 0),
             "goal": self.decision.goal,
-            "threshold": self.threshold,
-            "held_out": assess(self.held_out, self.threshold, is_held_out=True)
+            "threshold": self.decision.probability,
+            "held_out": assess(self.held_out, self.decision.probability, is_held_out=True)
             if self.held_out.has_both_classes
             else None,
             "importances": dict(sorted(shares.items(), key=lambda item: -item[1])),
@@ -99,12 +122,23 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.training["notes"], *self.decision.notes]
+        notes = [*self.training["notes"], *self.decision.notes]
+        known, name = self.input_columns or self.column_names, self.decision.amount_col
+        if name and name not in known and not self.vector_col and known != [UNNAMED]:
+            notes.append(
+                f"The goal needs a column {name!r} to score, which the training table lacked; "
+                + suggest(name, known)
+            )
+        return notes
 
     def with_goal(self, goal: str) -> "Model":
         """The same trees with the threshold that meets another goal."""
         tied_vote = float(self.calibration(np.zeros(1))[0])
-        return replace(self, decision=decide(goal, self.held_out, tied_vote))
+        decision = decide(goal, self.held_out, tied_vote)
+        kinds = {column.name: column.kind for column in self.encoding.columns}
+        if (name := decision.amount_col) and kinds.get(name) in ("time", "vector"):
+            raise not_amounts(name)
+        return replace(self, decision=decision)
 
     def predict_proba(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
         """Both classes' probabilities for each row of a DataFrame, an Arrow table or an array.
@@ -115,30 +149,102 @@ class Model:
         columns = [1 - positive, positive]
         return np.column_stack(columns if self.classes.positive_index else columns[::-1])
 
-    def predict(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
-        is_positive = self.probability(table, n_jobs, history) >= self.threshold
-        return np.array(self.classes.outcomes).take(is_positive)
+    def predict(
+        self,
+        table: Any,
+        n_jobs: int | None = None,
+        history: Any = None,
+        capacity: str | int | None = None,
+    ) -> Array:
+        """The positive class for each row that the goal flags, and that a ``capacity`` has room for."""
+        if capacity is None:
+            amounts = self._amounts(table)
+            is_alert = self.decision.flags(self.probability(table, n_jobs, history), amounts)
+        else:
+            is_alert = self._queued(table, capacity, n_jobs, history)[1]
+        return np.array(self.classes.outcomes).take(is_alert)
+
+    def queue(
+        self,
+        table: Any,
+        capacity: str | int | None = None,
+        n_jobs: int | None = None,
+        history: Any = None,
+    ) -> Array:
+        """The positions of the rows to review: by period, and then the best first.
+
+        A ``capacity`` such as "100/day" keeps at most so many of each period.
+        """
+        places, is_alert = self._queued(table, capacity, n_jobs, history)
+        return np.flatnonzero(is_alert)[in_order(places[is_alert])]
+
+    def queue_order(
+        self, schema: pa.Schema, capacity: Capacity | None, ignored: Collection[str | None] = ()
+    ) -> Order:
+        """How to give such a table's rows their places. No label or weight has a part in them."""
+        require_time(capacity, self.event_time, schema.names)
+        vectors = [column for column in self.encoding.columns if column.kind == "vector"]
+        if self.is_given_as_vector(schema.names):
+            vectors = [Column(str(self.vector_col), "vector", len(self.input_columns))]
+        derived = self.history.features if self.history else {}
+        ignored = {*ignored, self.label, self.weight_col, *derived}
+        return Order(capacity, self.event_time, tie_breakers(schema, vectors, ignored))
+
+    @python_messages()
+    def _queued(
+        self, table: Any, given: str | int | None, n_jobs: int | None, history: Any
+    ) -> tuple[Array, Array]:
+        """Each row's place in the queue, and whether it is in it."""
+        capacity, rows = Capacity.parse(given), self.as_named(table).converted()
+        order = self.queue_order(rows.batch(slice(0, 0)).schema, capacity)
+        amounts = self._amounts(table)
+        ranks = self.decision.ranks(self.probability(table, n_jobs, history), amounts)
+        places = np.concatenate([order.places(rows.batch(own), ranks[own]) for own in rows.spans()])
+        if capacity is None:
+            return places, ranks < np.inf
+        shortlist = Shortlist.of(capacity, places)
+        warn(shortlist.notes)
+        return places, admitted(places, shortlist.cut_offs)
+
+    def _amounts(self, table: Any) -> Array | None:
+        """What a miss of each row would cost, if the goal takes that from a column."""
+        if not (name := self.decision.amount_col):
+            return None
+        rows = self.as_named({name: table[name]} if _is_record(table) and name in table else table)
+        require_columns([name], rows.columns, AMOUNT_ROLE)
+        amounts = read_amounts(name, rows.select([name]).batch(slice(None)).column(0))
+        warn(no_amount_note(name, int((amounts == 0).sum())))
+        return amounts
 
     def probability(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
         """The probability of the positive class."""
         if _is_record(table):
             return np.array([self.score_record(table, history)])
-        return np.concatenate(self._by_batch(self.score, table, n_jobs, history))
+        return np.concatenate(
+            self._by_batch(lambda batch, _: self.score(batch), table, n_jobs, history)
+        )
 
     def contributions(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Array:
         """A row for each row, with a column for each of `column_names`, and then the baseline.
 
         They add up to the log-odds of the positive class.
         """
-        return np.concatenate(self._by_batch(self._explainer.contributions, table, n_jobs, history))
+        return np.concatenate(
+            self._by_batch(
+                lambda batch, _: self._explainer.contributions(batch), table, n_jobs, history
+            )
+        )
 
     def reasons(
         self, table: Any, k: int = 3, n_jobs: int | None = None, history: Any = None
     ) -> list[Any]:
         """For a record, or for each row: the ``k`` leading reasons, and then all the rest as one."""
-        found = self._by_batch(
-            lambda batch: self.explain(batch, k).to_pylist(), table, n_jobs, history
-        )
+        amounts = self._amounts(table)
+
+        def explain(batch: pa.RecordBatch, span: slice) -> Any:
+            return self.explain(batch, k, None if amounts is None else amounts[span]).to_pylist()
+
+        found = self._by_batch(explain, table, n_jobs, history)
         by_row = [row for rows in found for row in rows]
         return by_row[0] if _is_record(table) else by_row
 
@@ -156,12 +262,27 @@ class Model:
             warn(notes)
         return self._with_slots(Table.of(table)).matching(self.encoding.columns, self.input_columns)
 
+    def as_named(self, table: Any) -> Table:
+        """All the columns of a table or a record. An array's get the training table's names."""
+        rows = Table.of([table] if _is_record(table) else table)
+        if rows.has_names:
+            return rows
+        if self.encoding.columns[0].kind == "vector":
+            return rows.matching(self.encoding.columns, self.input_columns)
+        width = rows.columns[UNNAMED].shape[1]
+        names = self.input_columns if width == len(self.input_columns) else self.column_names
+        return rows.matching([Column(name, "number") for name in names], self.input_columns)
+
     def _by_batch(
-        self, function: Callable[[pa.RecordBatch], T], table: Any, n_jobs: int | None, history: Any
+        self,
+        function: Callable[[pa.RecordBatch, slice], T],
+        table: Any,
+        n_jobs: int | None,
+        history: Any,
     ) -> list[T]:
         with python_messages():
             rows = self.as_inputs(table, n_jobs, history)
-        return map_on_threads(lambda span: function(rows.batch(span)), rows.spans(), n_jobs)
+        return map_on_threads(lambda span: function(rows.batch(span), span), rows.spans(), n_jobs)
 
     def is_given_as_vector(self, names: Collection[str]) -> bool:
         """Whether a table with these columns holds the model's as the slots of one vector."""
@@ -186,10 +307,10 @@ class Model:
     def score_bins(self, bins: Array) -> Array:
         return self.calibration(self.trees.margins(bins))
 
-    def explain(self, batch: pa.RecordBatch, k: int) -> pa.Array:
+    def explain(self, batch: pa.RecordBatch, k: int, amounts: Array | None = None) -> pa.Array:
         in_words = self.history.features if self.history else {}
         contributions = self._explainer.contributions(batch)
-        is_alert = self.score(batch) >= self.threshold
+        is_alert = self.decision.flags(self.score(batch), amounts)
         return reasons(batch, self.encoding.columns, in_words, contributions, is_alert, k)
 
     def score_record(self, record: Mapping[str, Any], history: Any = None) -> float:
