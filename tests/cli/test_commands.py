@@ -29,14 +29,20 @@ def test_train_gives_scikit_learns_model_and_a_summary(cli, rows, fitted):
         "train", "rows.parquet", "--label", "fraud", "--model", "m", "--report", "r.html"
     )
     assert (oss_spark.load("m").predict_proba(rows) == fitted.predict_proba(rows)).all()
-    for heading in (
-        "Imbalance ratio",
-        "Partitions (M)",
-        "Removed as redundant",
+    words, model = " ".join(summary.split()), fitted.summary_
+    in_order = [
         "Average precision",
+        "Judged on",
+        "Alerts",
         "goal f1",
-    ):
-        assert heading in summary
+        "Most important",
+        *(f"Note: {note}" for note in model["notes"]),
+        "{n_partitions} partitions; imbalance {imbalance_ratio:.1f} to 1".format(**model),
+        "{removed_by_cnn:,} redundant".format(**model),
+        "Model id",
+    ]
+    places = [words.index(text) for text in in_order]
+    assert (places[0], places) == (0, sorted(places))
     found = cli("inspect", "--model", "m")
     assert (found["input"], found["rows"], found["features"]["at"]) == (
         "rows.parquet",
@@ -219,6 +225,24 @@ def test_resample_gives_back_a_csvs_own_text(cli):
     assert set(Path("in.csv").read_text().split()) ^ set(Path("out.csv").read_text().split()) == {
         "008,5.0,no"
     }
+
+
+def test_annotating_counts_kinds_and_calls_no_row_removed(cli, rows):
+    printed = cli.text(
+        "resample", "rows.parquet", "--label", "fraud", "--annotate", "--output", "out"
+    )
+    n_borderline = (pd.read_parquet("out")["kind"] == "borderline or noisy").sum()
+    assert (f"{n_borderline} borderline" in printed, "Removed" in printed) == (True, False)
+
+
+def test_a_goal_for_one_run_keeps_the_models_id(cli, rows, saved):
+    id_, model = cli("inspect", "--model", saved)["id"], ("--model", saved, "--goal", "top=0.02")
+    scored = cli("predict", "rows.parquet", *model, "--output", "out", "--model-id-col", "by")
+    runs = [scored, cli("inspect", *model), cli("export", *model, "--output", "m.onnx")]
+    assert {run["id"] for run in runs} == set(pd.read_parquet("out")["by"]) == {id_}
+    about = onnxruntime.InferenceSession("m.onnx").get_modelmeta().custom_metadata_map
+    assert about == {"model_id": id_, "goal": "top=0.02"}
+    assert cli("retune", *model, "--output", "other")["id"] != id_
 
 
 def test_export_and_retune(cli, saved):
