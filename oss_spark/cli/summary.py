@@ -166,8 +166,8 @@ def _quality(result: Result) -> Iterator[Line]:
         yield "Saved", f"{result['saved']:,.0f}: {account.format(**result['money'])}"
     yield from _goal(result)
     if "capacity" in result:
-        left_out = f"{result['over_capacity']:,} more flagged rows did not fit"
-        yield "Capacity", f"{result['capacity']}; {left_out}"
+        left_out = f"{result['over_capacity']:,} flagged rows"
+        yield "Capacity", f"{result['capacity']}, which leaves out {left_out}"
     if "intervals" in result:
         yield from _figures(result, FIGURES, result.get("score_col"))
     if result.get("verdict") and result.get("average_precision") is not None:

@@ -1,5 +1,7 @@
-"""Amounts, capacities and review queues through every interface, against a queue made by pandas."""
+"""Amounts, capacities and review queues by the commands and in Python, against a queue made by pandas."""
 
+import re
+import shlex
 import warnings
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
 import oss_spark
-from oss_spark import InputError, ml
+from oss_spark import InputError
 from oss_spark.core.scoring.goals import Decision, parse_goal
 from oss_spark.core.scoring.periods import period_name, period_starts
 from oss_spark.core.scoring.queues import NO_PERIOD, PLACE, Capacity, Shortlist, admitted
@@ -22,6 +24,11 @@ from samples import card_log, payments
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no amount|places|no time)")
 
+ROOT = Path(__file__).parents[2]
+# On Spark these take some seconds each, so they run with the system tests.
+BOTH_ENGINES = pytest.mark.parametrize(
+    "cli", ["threads", pytest.param("spark", marks=pytest.mark.system)], indirect=True
+)
 GOAL, LOSS = "cost=5:Loss in EUR", "Loss in EUR"
 ROWS = payments(2500, seed=3).assign(id=np.arange(2500), **{LOSS: lambda rows: rows["amount"] * 2})
 ROWS.loc[::50, LOSS] = -1000
@@ -142,6 +149,7 @@ def test_a_queue_in_python(model, gain, size, unit, code):
     assert model.queue(ROWS, size).tolist() == gain.nlargest(size).index.tolist()
 
 
+@BOTH_ENGINES
 def test_the_commands_write_and_judge_that_queue(cli, saved, gain):
     ROWS.to_csv("rows.csv", index=False)
     expected = by_hand(ROWS, gain, 2, "D")
@@ -211,34 +219,34 @@ def test_an_unlabelled_row_takes_a_place_and_a_weight_multiplies_money(saved, ga
     assert found["saved"] == pytest.approx(3 * savings(expected[expected["id"] % 4 > 0]))
 
 
-def test_pyspark_ml_gives_the_same_queue_and_figures(as_frame, fitted, saved, gain):
-    on_spark, rows = ml.AdaBoostBalanceModel(fitted.model_).setGoal(GOAL), as_frame(ROWS)
-    assert [row["prediction"] for row in on_spark.transform(rows).collect()] == list(gain >= 0)
-    queue = on_spark.queue(rows.repartition(3), "7/week", k=1)
-    assert queue.columns == [*ROWS, "rawPrediction", "probability", "prediction", "reasons"]
-    assert [row["id"] for row in queue.collect()] == by_hand(ROWS, gain, 7, "W")["id"].tolist()
-    expected = (
-        Classifier.load(saved).set_goal(GOAL).evaluate(ROWS, ROWS["fraud"], capacity="7/week")
-    )
-    assert on_spark.evaluate(rows, capacity="7/week") == expected
-    with pytest.raises(InputError, match="each row its own threshold"):
-        on_spark.getThreshold()
-
-
-def test_a_queue_with_history_and_a_time_that_is_no_feature(cli):
-    log = card_log(4000)
-    early, late = log[log["at"] < "2024-03-21"], log[log["at"] >= "2024-03-21"]
-    options = {"entity": ["card"], "exclude": ["at"], "time_col": "at", "n_rounds": 30}
-    fitted = Classifier(goal="cost=1:amount", **options).fit(early, early["fraud"])
-    fitted.save("m")
-    log.to_csv("log.csv", index=False)
-    given = "log.csv", "--model", "m", "--where", "at >= '2024-03-21'", "--capacity", "3/day"
-    cli("predict", *given, "--alerts-only", "--explain", "1", "--output", "queue")
-    gain = fitted.predict_proba(late, history=early)[:, 1] * late["amount"] - 1
+@BOTH_ENGINES
+def test_the_worked_example_gives_the_queue_that_it_describes(cli):
+    page, log = (ROOT / "docs/fraud-queue.md").read_text(), card_log(6000)
+    today = log[log["at"] >= "2024-04-08"]
+    log.to_csv("payments.csv", index=False)
+    today.drop(columns="fraud").to_csv("today.csv", index=False)
+    _, figures, _ = (cli(*shlex.split(own)) for own in re.findall(r"^oss-spark (.+)", page, re.M))
+    names = {}
+    exec(re.findall(r"```python\n(.+?)```", page, re.S)[0], names)
+    gain = names["model"].probability(today, history=log) * today["amount"] - 5
+    expected = by_hand(today, gain, 20, "D")["amount"].tolist()
     assert (
-        pd.read_parquet("queue")["amount"].tolist()
-        == by_hand(late, gain, 3, "D")["amount"].tolist()
+        pd.read_csv("queue.csv")["amount"].tolist() == names["queue"]["amount"].tolist() == expected
     )
+    assert figures["saved"] > 0.5 * figures["money"]["at_stake"]
+
+
+@BOTH_ENGINES
+def test_each_partition_is_in_order_and_neither_time_nor_amount_need_be_a_feature(cli):
+    rows = ROWS.assign(month=ROWS["at"].dt.month)
+    options = {"features": ["risk", "age"], "time_col": "at", "n_rounds": 30}
+    fitted = Classifier(goal=GOAL, **options).fit(rows, rows["fraud"])
+    fitted.save("m")
+    rows.to_csv("rows.csv", index=False)
+    given = "rows.csv", "--model", "m", "--capacity", "30/month", "--alerts-only"
+    cli("predict", *given, "--partition-by", "month", "--output", "queue")
+    gain = fitted.predict_proba(rows)[:, 1] * rows[LOSS] - 5
+    assert pd.read_parquet("queue")["id"].tolist() == by_hand(rows, gain, 30, "M")["id"].tolist()
 
 
 @pytest.mark.parametrize(

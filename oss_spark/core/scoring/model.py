@@ -66,6 +66,7 @@ class Model:
 
     @property
     def threshold(self) -> float:
+        """Of the probability; or, with a goal such as cost=5:amount, of the expected loss."""
         return self.decision.threshold
 
     @property

@@ -157,8 +157,8 @@ class Shortlist:
             )
         elif self.n_admitted < room / 2:
             notes.append(
-                f"The goal flags enough rows for only {self.n_admitted:,} of the {room:,} places; "
-                "to fill them, choose one that flags more."
+                f"The goal's alerts fill only {self.n_admitted:,} of the {room:,} places. To fill them "
+                "all, whether or not a review pays, use the goal top=1."
             )
         return notes
 
