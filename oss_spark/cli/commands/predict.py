@@ -61,7 +61,10 @@ def run(options: Predict) -> dict[str, Any]:
             rows = stack.enter_context(with_places(rows, model, capacity).cached())
             shortlist = shortlist_of(rows, capacity)
             rows = with_alerts(rows, model, shortlist)
-            rows = only_alerts(rows) if options.alerts_only else rows
+        if options.alerts_only:
+            rows = only_alerts(rows)
+            if options.partition_by:  # Spark 3.5 drops a sort that a partitioned write follows
+                rows = stack.enter_context(rows.cached())
         rows = rows.with_constant(_MODEL_ID, id_) if options.model_id_col else rows
         rows = explain(rows, model, options.explain) if options.explain else rows
         write(as_given(rows).select([*kept, *added], [*kept, *added.values()]))
