@@ -43,6 +43,11 @@ def held_out_bounds(tally: Tally, thresholds: Array) -> dict[str, Array]:
     return bounds
 
 
+def influence_on_average_precision(tally: Tally) -> tuple[Array, Array]:
+    """How far it moves with one more unit of positive, and of negative, weight at each score."""
+    return _influences(tally, summarise(tally, None))["average_precision"]
+
+
 def _with_merging_gain(name: str, bounds: Array) -> Array:
     low, high = bounds
     if name == "brier":  # lower is better, and it moves little
