@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from oss_spark.core.scoring.rounding import rounded, with_interval
+from oss_spark.core.scoring.wording import difference_in_words, printable
 
 Result = dict[str, Any]
 Line = tuple[str, str]
@@ -66,7 +67,7 @@ def show(result: Result) -> None:
     if periods := result.get("periods"):
         blocks.append(_parts(result["period_unit"].title(), "period", periods))
     if notes := result.get("notes"):
-        blocks.append("\n".join(_printable(f"Note: {note}") for note in notes))
+        blocks.append("\n".join(printable(f"Note: {note}") for note in notes))
     blocks += [_grid(lines, width) for lines in closing]
     for place, block in enumerate(blocks):
         if place:
@@ -87,7 +88,7 @@ def _grid(lines: list[Line], width: int) -> Table:
     grid.add_column(style="bold", width=width)
     grid.add_column(overflow="fold")
     for name, text in lines:
-        grid.add_row(name, _printable(text))
+        grid.add_row(name, printable(text))
     return grid
 
 
@@ -170,6 +171,8 @@ def _quality(result: Result) -> Iterator[Line]:
         yield "Capacity", f"{result['capacity']}, which leaves out {left_out}"
     if "intervals" in result:
         yield from _figures(result, FIGURES, result.get("score_col"))
+    if (rival := result.get("score_col", {})).get("difference"):
+        yield "Difference", difference_in_words(rival)
     if result.get("verdict") and result.get("average_precision") is not None:
         yield "Average precision", f"{result['average_precision']:.3f}"
     yield from _alerts(result)
@@ -231,7 +234,7 @@ def _parts(title: str, name: str, parts: list[Result]) -> Table:
         "recall": "Recall",
     }
     table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 1))
-    table.add_column(_printable(title), overflow="fold")
+    table.add_column(printable(title), overflow="fold")
     columns = {"rows": "Rows", "positives": "Positives", "alerts": "Alerts"} | shares
     columns = {key: own for key, own in (columns | {"saved": "Saved"}).items() if key in parts[0]}
     for heading in columns.values():
@@ -243,12 +246,5 @@ def _parts(title: str, name: str, parts: list[Result]) -> Table:
         return rounded(part, key) if key in shares else f"{part[key]:,.0f}"
 
     for part in parts:
-        table.add_row(_printable(str(part[name])), *(text(part, key) for key in columns))
+        table.add_row(printable(str(part[name])), *(text(part, key) for key in columns))
     return table
-
-
-def _printable(text: str) -> str:
-    """A user's text must not drive the terminal."""
-    return "".join(
-        character if character.isprintable() else repr(character)[1:-1] for character in text
-    )

@@ -25,7 +25,7 @@ from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import ModelReader, ModelWriter, ParamsWriter
 from oss_spark.ml.slots import Slots
 from oss_spark.options import TrainOptions
-from oss_spark.workflows.evaluation import evaluate
+from oss_spark.workflows.comparison import Evaluation, compare
 from oss_spark.workflows.history import Log, history_for_scoring
 from oss_spark.workflows.queueing import only_alerts, shortlist_of, with_alerts, with_places
 from oss_spark.workflows.scoring import (
@@ -143,13 +143,21 @@ class AdaBoostBalanceModel(
         return self.setParams(goal=f"threshold={value}")
 
     def evaluate(
-        self, dataset: DataFrame, by: str | None = None, capacity: str | int | None = None
-    ) -> dict[str, Any]:
-        """What ``oss-spark evaluate --json`` prints, for rows that have the label."""
+        self,
+        dataset: DataFrame,
+        by: str | None = None,
+        capacity: str | int | None = None,
+        score_col: str | None = None,
+    ) -> Evaluation:
+        """What ``oss-spark evaluate --json`` prints, for rows that have the label.
+
+        ``score_col`` holds a rival's scores. ``oss_spark.report.write_report`` draws the result.
+        """
         label = self.getLabelCol() if self.isSet("labelCol") else None
         rows = self._inputs(SparkDataset(dataset))
         with python_messages():
-            return evaluate(rows, self.trained, label, by=by, capacity=Capacity.parse(capacity))[0]
+            limit = Capacity.parse(capacity)
+            return compare(rows, self.trained, label, by=by, capacity=limit, rival=score_col)
 
     @python_messages()
     def queue(

@@ -1,80 +1,116 @@
+// The threshold chooser. Everything else on the page is plain HTML and SVG.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const [BLUE, ORANGE, GREY] = ["#1d4ed8", "#c2410c", "#9aa5b1"];
-const whole = (value) => Math.round(value).toLocaleString("en-US");
-const percent = (value) => `${(100 * value).toFixed(1)}%`;
-// Plotly reads tags in its labels, so a user's name is escaped first.
-const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+const { thresholds, hits, alarms, alerts } = data;
+const [positives, negatives] = [hits[0], alarms[0]];
+const CONTROLS = ["slider", "most-alerts", "alarm-cost", "miss-cost"].map(byId);
+const [slider, mostAlerts, alarmCost, missCost] = CONTROLS;
+const NOTHING = "–";
 
-const [positives, negatives] = [data.hits[0], data.alarms[0]];
-const recalls = data.hits.map((hits) => hits / positives);
-const alarmRates = data.alarms.map((alarms) => alarms / negatives);
-const precisions = data.hits.map((hits, i) => hits / (hits + data.alarms[i]));
+const digits = (value, most) => value.toLocaleString("en-US", { maximumSignificantDigits: most });
+const amount = (value) => (value < 100 ? digits(value, 3) : Math.round(value).toLocaleString("en-US"));
+const percent = (share) => `${share > 0 && share < 0.01 ? digits(100 * share, 2) : (100 * share).toFixed(1)}%`;
+// A probability near 1 needs more digits to differ from it.
+const probability = (value) => digits(value, value > 0.99 ? 8 : 3);
 
-function draw(id, traces, xaxis, yaxis, layout = {}) {
-  const axis = ({ title, ...rest }) => ({ title: { text: title }, automargin: true, zeroline: false, ...rest });
-  const margin = { l: 10, r: 14, t: 14, b: 10 };
-  const all = { xaxis: axis(xaxis), yaxis: axis(yaxis), margin, showlegend: false, ...layout };
-  Plotly.newPlot(id, traces, all, { displayModeBar: false, responsive: true });
+const isCost = (box) => box.valueAsNumber > 0;
+const isCount = (box) => Number.isInteger(box.valueAsNumber) && box.valueAsNumber >= 0;
+const hasCosts = () => isCost(alarmCost) && isCost(missCost);
+const costAt = (i) => alarms[i] * alarmCost.valueAsNumber + (positives - hits[i]) * missCost.valueAsNumber;
+// Of equally cheap thresholds, the one with the fewest alerts.
+const cheapest = () => thresholds.reduce((best, _, i) => (costAt(i) <= costAt(best) ? i : best), 0);
+
+function showFigures(i) {
+  const precision = hits[i] / (hits[i] + alarms[i]);
+  const recall = hits[i] / positives;
+  const texts = {
+    threshold: probability(thresholds[i]),
+    alerts: amount(alerts[i]),
+    precision: Number.isNaN(precision) ? NOTHING : percent(precision),
+    recall: percent(recall),
+    cost: hasCosts() ? amount(costAt(i)) : NOTHING,
+  };
+  for (const [id, text] of Object.entries(texts)) byId(id).textContent = text;
+  slider.ariaValueText = `${texts.threshold}: ${texts.alerts} alerts, recall ${texts.recall}`;
+  moveDot("precision-recall-dot", recall, precision);
+  moveDot("roc-dot", alarms[i] / negatives, recall);
 }
 
-const line = (x, y, mode = "lines") => ({ x, y, mode, line: { color: BLUE }, hoverinfo: "x+y" });
-const guide = (x, y) => ({ x, y, mode: "lines", line: { color: GREY, dash: "dot" }, hoverinfo: "skip" });
-const dot = () => ({ x: [], y: [], mode: "markers", marker: { color: ORANGE, size: 12 }, hoverinfo: "x+y" });
-const share = (title) => ({ title, range: [-0.02, 1.02], tickformat: ".0%" });
-
-function drawBars(id, pairs, xaxis, format) {
-  const [names, values] = [pairs.map(([name]) => name), pairs.map(([, value]) => value)];
-  const places = names.map((_, place) => place);
-  const ticktext = names.map((name) => asText(name.length > 28 ? `${name.slice(0, 27)}…` : name));
-  const bars = { type: "bar", orientation: "h", x: values, y: places, marker: { color: BLUE } };
-  const labels = { text: values.map(format), hovertext: names.map(asText), hoverinfo: "text" };
-  draw(id, [{ ...bars, ...labels }], xaxis, { tickvals: places, ticktext, autorange: "reversed" });
+function moveDot(id, x, y) {
+  byId(id).setAttribute("visibility", Number.isNaN(y) ? "hidden" : "visible");
+  byId(id).setAttribute("cx", `${100 * x}%`);
+  byId(id).setAttribute("cy", `${100 * (1 - y) || 0}%`);
 }
 
-function drawCharts() {
-  const rate = positives / (positives + negatives);
-  draw("precision-recall", [line(recalls, precisions), dot(), guide([0, 1], [rate, rate])], share("Recall"), share("Precision"));
-  draw("roc", [line(alarmRates, recalls), dot(), guide([0, 1], [0, 1])], share("Negatives flagged"), share("Recall"));
-
-  const { predicted, observed } = data.calibration;
-  const top = Math.max(...predicted, ...observed);
-  draw("calibration", [line(predicted, observed, "lines+markers"), guide([0, top], [0, top])],
-    { title: "Predicted rate", tickformat: ".0%" }, { title: "Observed rate", tickformat: ".0%" });
-
-  const bars = (name, y, color) => ({ type: "bar", name, x: data.histogram.logOdds, y, marker: { color }, opacity: 0.65 });
-  const ticks = [1e-8, 1e-6, 1e-4, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999];
-  draw("scores", [bars("Negative", data.histogram.negatives, BLUE), bars("Positive", data.histogram.positives, ORANGE)],
-    { title: "Probability", tickvals: ticks.map((p) => Math.log(p / (1 - p))), ticktext: ticks.map(String) },
-    { title: "Share of the class", tickformat: ".0%" },
-    { barmode: "overlay", showlegend: true, legend: { x: 1, xanchor: "right" } });
-
-  drawBars("importances", data.importances, { tickformat: ".0%" }, percent);
-  const { shed, seen, cnn, tomek } = data.selection;
-  drawBars("selection", [["Left out as easy", shed], ["Kept", seen - cnn - tomek], ["Redundant", cnn], ["Borderline or noisy", tomek]],
-    { title: "Majority rows" }, whole);
+function showProblems() {
+  const problems = [];
+  if (!isCount(mostAlerts)) problems.push("The number of alerts must be a whole number, 0 or more.");
+  if (!hasCosts()) problems.push("Each cost must be a number above 0.");
+  byId("problem").textContent = problems.join(" ");
+  mostAlerts.ariaInvalid = !isCount(mostAlerts);
+  for (const box of [alarmCost, missCost]) box.ariaInvalid = !isCost(box);
+  byId("to-cheapest").disabled = !hasCosts();
 }
 
-function update() {
-  const i = byId("slider").valueAsNumber;
-  const [hits, alarms] = [data.hits[i], data.alarms[i]];
-  byId("threshold").textContent = data.thresholds[i].toPrecision(3);
-  byId("alerts").textContent = whole(data.alerts[i]);
-  byId("precision").textContent = hits + alarms ? percent(precisions[i]) : "-";
-  byId("recall").textContent = percent(recalls[i]);
-  byId("cost").textContent = whole(alarms * byId("alarm-cost").value + (positives - hits) * byId("miss-cost").value);
-  Plotly.restyle("precision-recall", { x: [[recalls[i]]], y: [[precisions[i]]] }, 1);
-  Plotly.restyle("roc", { x: [[alarmRates[i]]], y: [[recalls[i]]] }, 1);
+function aboutCheapest() {
+  const [best, alarm, miss] = [cheapest(), alarmCost.valueAsNumber, missCost.valueAsNumber];
+  const breakEven = alarm / (alarm + miss);
+  const near = thresholds.findIndex((threshold) => threshold >= breakEven);
+  const choice = alerts[best]
+    ? `threshold on these rows is ${probability(thresholds[best])}, with ${amount(alerts[best])} alerts`
+    : "choice on these rows is to flag none";
+  return (
+    `The cheapest ${choice}, at a cost of ${amount(costAt(best))}. ` +
+    `The goal cost=${alarm}:${miss} takes ${probability(breakEven)} instead, the probability at which ` +
+    `an alert breaks even, and costs about ${amount(costAt(near))} here. The cheapest is found with ` +
+    "hindsight, so prefer the goal unless the gap is wide; then check the calibration."
+  );
 }
 
-byId("title").textContent = `Finding ${data.label ?? "label"} = ${data.positive.join(", ")}`;
-byId("subject").textContent = data.subject;
-byId("saved").textContent = `The model's threshold is ${data.thresholds[data.saved].toPrecision(3)}, for the goal ${data.goal}.`;
-byId("notes").append(...data.notes.map((note) => Object.assign(document.createElement("li"), { textContent: note })));
-byId("notes").hidden = !data.notes.length;
-byId("slider").max = data.thresholds.length - 1;
-byId("slider").value = data.saved;
-[byId("alarm-cost").value, byId("miss-cost").value] = data.costs;
-document.querySelectorAll("input").forEach((input) => input.addEventListener("input", update));
-drawCharts();
-update();
+function showCommands(i) {
+  const own = `threshold=${thresholds[i]}`;
+  const goal = i === data.saved ? data.goal : { shell: own, python: `"${own}"` };
+  byId("command").textContent = `${data.command} --goal ${goal.shell}`;
+  byId("python").textContent = `model = model.with_goal(${goal.python})`;
+}
+
+// All that is shown follows from the controls, so the two cannot disagree.
+function show() {
+  showFigures(slider.valueAsNumber);
+  showProblems();
+  showCommands(slider.valueAsNumber);
+  byId("cheapest").textContent = hasCosts() ? aboutCheapest() : "";
+}
+
+function choose(i) {
+  slider.value = i;
+  mostAlerts.value = alerts[i];
+  show();
+}
+
+// The choice is kept with the page's entry in the browser's history, for Back and for Reload.
+// A newer report at the same address has other thresholds, and starts afresh.
+const fingerprint = JSON.stringify([thresholds, alerts]);
+const remember = () => history.replaceState({ fingerprint, values: CONTROLS.map((own) => own.value) }, "");
+
+slider.max = thresholds.length - 1;
+byId("to-saved").hidden = data.saved === null;
+[alarmCost.value, missCost.value] = data.costs;
+choose(data.saved ?? cheapest());
+if (history.state?.fingerprint === fingerprint) {
+  CONTROLS.forEach((control, place) => (control.value = history.state.values[place]));
+  show();
+}
+
+slider.addEventListener("input", () => choose(slider.valueAsNumber));
+mostAlerts.addEventListener("input", () => {
+  if (isCount(mostAlerts)) slider.value = alerts.findIndex((count) => count <= mostAlerts.valueAsNumber);
+  show();
+});
+for (const box of [alarmCost, missCost]) box.addEventListener("input", show);
+byId("to-cheapest").addEventListener("click", () => choose(cheapest()));
+byId("to-saved").addEventListener("click", () => choose(data.saved));
+for (const kind of ["change", "click", "keyup"]) byId("chooser").addEventListener(kind, remember);
+
+// Paper cannot unfold a table.
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((own) => (own.open = true)));

@@ -20,7 +20,8 @@ from oss_spark.errors import python_messages, warn
 from oss_spark.options import TrainOptions, subset
 from oss_spark.sklearn.inputs import LABEL, as_dataset, index_note, read_table, seed_of, with_column
 from oss_spark.sklearn.persistence import SavedAsModelFormat
-from oss_spark.workflows.evaluation import evaluate
+from oss_spark.workflows.comparison import Evaluation, compare
+from oss_spark.workflows.in_memory import with_inputs
 from oss_spark.workflows.scoring import drift
 from oss_spark.workflows.training import train
 
@@ -92,17 +93,25 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
         sample_weight: Any = None,
         history: Any = None,
         capacity: str | int | None = None,
-    ) -> dict[str, Any]:
-        """What ``oss-spark evaluate --json`` prints."""
+        by: Any = None,
+        score_col: Any = None,
+    ) -> Evaluation:
+        """What ``oss-spark evaluate --json`` prints; ``oss_spark.report.write_report`` draws it.
+
+        ``by`` splits the figures, and ``score_col`` holds a rival's scores. Each is the name of a
+        column of ``X``, or has a value for each row.
+        """
         table = with_column(self._table(X), LABEL, y)
         labels = table.columns.pop(LABEL)
         if recipe := self.model_.history:
             table.columns[recipe.label] = labels
-        table = with_column(self._with_inputs(table, history), LABEL, labels)
+        table = with_column(with_inputs(self.model_, table, self.n_jobs, history), LABEL, labels)
         if weight := None if sample_weight is None else "(sample_weight)":
             table = with_column(table, weight, sample_weight)
+        table, by = _as_column(table, by, "by")
+        table, rival = _as_column(table, score_col, "score_col")
         rows, limit = LocalDataset.of(table, self.n_jobs), Capacity.parse(capacity)
-        return evaluate(rows, self.model_, LABEL, weight, capacity=limit)[0]
+        return compare(rows, self.model_, LABEL, weight, by, capacity=limit, rival=rival)
 
     def explain(self, X: Any, k: int = 3, history: Any = None) -> list[list[dict[str, Any]]]:
         """Each row's reasons, as ``oss-spark predict --explain`` gives them."""
@@ -112,7 +121,7 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
     @python_messages()
     def drift(self, X: Any, history: Any = None) -> list[dict[str, Any]]:
         """How far each column, and the alert rate, is from training."""
-        inputs = self._with_inputs(self._table(X), history)
+        inputs = with_inputs(self.model_, self._table(X), self.n_jobs, history)
         return drift(LocalDataset.of(inputs, self.n_jobs), self.model_)
 
     def set_goal(self, goal: str) -> Self:
@@ -155,11 +164,6 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
         check_is_fitted(self)
         return read_table(self, X, fitting=False)
 
-    def _with_inputs(self, table: Table, history: Any) -> Table:
-        """The model's own columns, and beside them the rest, such as a goal's amounts."""
-        inputs = self.model_.as_inputs(table, self.n_jobs, history)
-        return replace(inputs, columns=self.model_.as_named(table).columns | inputs.columns)
-
     def _adopt(self, model: Model) -> Self:
         self.model_, self.classes_ = model, model.classes_
         self.threshold_, self.summary_ = model.decision.probability, model.summary
@@ -170,3 +174,14 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _as_column(table: Table, given: Any, role: str) -> tuple[Table, str | None]:
+    """The table with the column that ``given`` names or holds, and that column's name."""
+    if given is None or isinstance(given, str):
+        return table, given
+    values = with_column(table, f"({role})", given).columns[f"({role})"]
+    name = own if isinstance(own := getattr(given, "name", None), str) else role
+    while name in table.columns:  # whose values may differ
+        name += " (given)"
+    return replace(table, columns=table.columns | {name: values}), name

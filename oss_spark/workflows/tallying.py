@@ -25,7 +25,7 @@ from oss_spark.errors import InputError, require_columns
 
 MAX_CUTS = 200_000  # past this many distinct positive scores, a random subset serves
 MAX_SEGMENTS = 200
-_GRID = sigmoid(np.linspace(-12, 12, 241))  # so that curves have points where positives are few
+GRID = sigmoid(np.linspace(-12, 12, 241))  # so that curves have points where positives are few
 _ERROR_UNIT = 2.0**-32  # in whole multiples of this, squared errors add up alike in any order
 _MONEY_PARTS = 10**6  # and so do amounts, in whole millionths
 
@@ -176,7 +176,7 @@ class _Cuts:
 
     @classmethod
     def of(cls, first: _FirstPass, threshold: float | None, unit: str) -> "_Cuts":
-        common = np.unique([*first.extremes, *_GRID, threshold or 0.0])
+        common = np.unique([*first.extremes, *GRID, threshold or 0.0])
         scores, starts = first.timed_scores.real, period_starts(first.timed_scores.imag, unit)
         by_period = {start: np.union1d(common, scores[own]) for start, own in _groups(starts)}
         return cls(common, np.union1d(common, first.positive_scores), unit, by_period)
@@ -193,7 +193,7 @@ class _Rows(NamedTuple):
         return _Rows._make(None if values is None else values[places] for values in self)
 
 
-def _read(score: str, labelling: Labelling, batch: Batch) -> tuple[Batch, _Rows, Array]:
+def read_labelled(score: str, labelling: Labelling, batch: Batch) -> tuple[Batch, _Rows, Array]:
     """The labelled rows: as they came, as arrays, and their times."""
     batch = batch.filter(read_labels(batch.column(labelling.label)).is_valid())
     labels = read_labels(batch.column(labelling.label))
@@ -216,7 +216,7 @@ def _read(score: str, labelling: Labelling, batch: Batch) -> tuple[Batch, _Rows,
 def _look(score: str, labelling: Labelling, batches: Batches) -> _FirstPass:
     total = _FirstPass()
     for whole in batches:
-        batch, (scores, weights, is_positive, *_), times = _read(score, labelling, whole)
+        batch, (scores, weights, is_positive, *_), times = read_labelled(score, labelling, whole)
         is_usable = ~np.isnan(scores) & (weights >= 0) & (weights <= 1e30)
         timed = np.flatnonzero(is_usable & is_positive & ~np.isnan(times))
         found = _FirstPass(
@@ -237,7 +237,7 @@ _Tallies = tuple[Segments, dict[float, Segment]]  # by segment, and by the start
 
 def _tally(score: str, labelling: Labelling, cuts: _Cuts, batches: Batches) -> _Tallies:
     def of_batch(whole: Batch) -> _Tallies:
-        batch, rows, times = _read(score, labelling, whole)
+        batch, rows, times = read_labelled(score, labelling, whole)
         names, codes = _segment_names(batch, labelling.segment)
         counts = rows.weights > 0
         segments = {

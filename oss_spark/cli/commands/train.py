@@ -20,7 +20,7 @@ from oss_spark.io.reading import Source
 from oss_spark.io.secrets import without_people, without_secrets
 from oss_spark.io.text.conversion import Needs
 from oss_spark.options import TrainOptions, subset
-from oss_spark.report import write_page
+from oss_spark.report.page import write_page
 from oss_spark.workflows.training import outline, train
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ def run(options: Train) -> dict[str, Any]:
         log.info("Saving the model")
         write_folder(model, folder)
         if options.report:
-            write_page(page, model, model.held_out, is_held_out=True)
+            write_page(page, model, model=without_secrets(options.model))
     return model.summary | {"id": model_id(model), "model": options.model, "report": options.report}
 
 

@@ -1,0 +1,13 @@
+"""Prepare a table in memory for the workflows that need a model's own columns."""
+
+from dataclasses import replace
+from typing import Any
+
+from oss_spark.core.scoring.model import Model
+from oss_spark.core.table.tables import Table
+
+
+def with_inputs(model: Model, table: Table, n_jobs: int | None, history: Any) -> Table:
+    """The model's own columns, and beside them the rest, such as a goal's amounts."""
+    inputs = model.as_inputs(table, n_jobs, history)
+    return replace(inputs, columns=model.as_named(table).columns | inputs.columns)
