@@ -27,7 +27,7 @@ def signed_bins(log_odds: Array) -> Array:
 
 def edges_of(majority: Array, minority: Array) -> Array:
     """Edges that give away no row's value. Both inputs are sorted, with NaN last."""
-    edges = find_edges(majority, minority)
+    edges = find_edges(majority, minority).copy()  # or a few edges would hold the memory of all
     is_long = abs(edges) >= tuning.MIN_LONG_NUMBER
     if not is_long.any():
         return edges

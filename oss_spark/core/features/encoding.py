@@ -22,6 +22,7 @@ from oss_spark.core.table.columns import (
     category_mask,
     entries,
     numbers,
+    numbers_by_feature,
     per_category,
     seconds,
 )
@@ -59,11 +60,8 @@ class Encoding:
                 )
                 edges += [np.empty(0)] * columns[place].width
                 continue
-            matrix = numbers(column, values)
-            majority, minority = (matrix.take(rows, axis=0).T.copy() for rows in classes)
-            majority.sort()
-            minority.sort()
-            own = list(map(edges_of, majority, minority))
+            by_feature = map(numbers_by_feature(column, values), range(column.width))
+            own = [edges_of(*(np.sort(found[rows]) for rows in classes)) for found in by_feature]
             if column.kind == "time":
                 is_covered = covers_cycles(seconds(values))
                 own = [

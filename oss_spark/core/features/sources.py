@@ -4,7 +4,7 @@ A *plain* feature comes from one column alone. A *derived* one names the plain f
 made from, its *parents*, by their numbers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from oss_spark.core.features.short_hashes import hash_text, hash_texts, shorten
 from oss_spark.core.jit import Array
-from oss_spark.core.table.columns import Column, coded, numbers, per_category, seconds
+from oss_spark.core.table.columns import Column, coded, numbers_by_feature, per_category, seconds
 from oss_spark.core.table.values import as_kind, tidy_text, tidy_texts
 
 # A *code* stands for a category. It is the low bits of a text's hash, or of a number's whole part.
@@ -39,7 +39,7 @@ class BatchSource:
     def __init__(self, slots: Sequence[Slot], batch: pa.RecordBatch) -> None:
         self._slots, self._batch = slots, batch
         self._codes: dict[int, Array] = {}
-        self._numbers: dict[str, Array] = {}
+        self._numbers: dict[str, Callable[[int], Array]] = {}
 
     def seconds(self, feature: int) -> Array:
         return seconds(self._values(feature))
@@ -47,8 +47,8 @@ class BatchSource:
     def numbers(self, feature: int) -> Array:
         column, position = self._slots[feature]
         if column.name not in self._numbers:
-            self._numbers[column.name] = numbers(column, self._values(feature))
-        return self._numbers[column.name][:, position]
+            self._numbers[column.name] = numbers_by_feature(column, self._values(feature))
+        return self._numbers[column.name](position)
 
     def texts(self, feature: int) -> pa.Array:
         distinct, places = coded(self._values(feature))

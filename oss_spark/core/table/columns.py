@@ -147,6 +147,23 @@ def numbers(column: Column, values: pa.Array) -> Array:
     return frozen(matrix, np.float64)
 
 
+def numbers_by_feature(column: Column, values: pa.Array) -> Callable[[int], Array]:
+    """Gives one column of `numbers` at a time, so that sparse vectors never become a dense matrix."""
+    if not (sparse := entries(column, values)):
+        matrix = numbers(column, values)
+        return lambda position: matrix[:, position]
+    order = sparse.positions.argsort(kind="stable")
+    rows, found = np.arange(len(values)).repeat(np.diff(sparse.starts))[order], sparse.values[order]
+    starts = sparse.positions[order].searchsorted(np.arange(column.width + 1))
+
+    def of_position(position: int) -> Array:
+        own, dense = slice(starts[position], starts[position + 1]), np.zeros(len(values))
+        dense[rows[own]] = found[own]
+        return dense
+
+    return of_position
+
+
 def seconds(times: pa.Array) -> Array:
     """Since 1970, with NaN for null."""
     if times.null_count == len(times):

@@ -9,6 +9,7 @@ In reading order:
     choosing             which columns get learned features
     binner, rows         a batch of the table to the binned rows that tasks receive
       importance_sampling  which rows of a large majority go on
+      sparse               how the rows of a wide table of zeros travel, and the features that a task unpacks
     task                 one task: learn features, select, balance, boost, score its fold, refit
       learned              features that are fitted to labels, cross-fitted on `inner_folds`:
                            `rates` of categories, and `word_weights` of prose

@@ -14,6 +14,7 @@ from oss_spark.core.training.forward import Forward
 from oss_spark.core.training.importance_sampling import ImportanceSampler
 from oss_spark.core.training.learned import Learned
 from oss_spark.core.training.rows import N_CLUSTERS, Period, Rows
+from oss_spark.core.training.sparse import Sparsity
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Binner:
     learned: Learned
     forward: Forward | None
     sampler: ImportanceSampler | None
+    sparsity: Sparsity | None
 
     def rows(self, batch: pa.RecordBatch) -> tuple[Rows, Receipt]:
         inputs = self.inputs
@@ -53,6 +55,7 @@ class Binner:
             kept = np.flatnonzero(factors)
             bins = bins.take(kept, axis=1)
         rows = Rows.of(transposed(bins), keys[kept], (weights * factors)[kept])
+        rows = self.sparsity.packed(rows) if self.sparsity else rows
         rows.represented = factors[kept]
         rows = rows.placed(periods[kept], clusters[kept], self._eras(batch)[kept])
         rows = self.learned.with_parents(rows, self.encoding.source(batch), kept)

@@ -1,7 +1,7 @@
 """The driver's two steps, the same on Spark and on threads: prepare the map, and reduce it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from oss_spark.core.training.plan import Plan, Scheme, TableSize
 from oss_spark.core.training.quantile_matching import mix_rows, on_merged_scale, pool_held_out
 from oss_spark.core.training.repeats import Recurrence
 from oss_spark.core.training.settings import Settings, settle
+from oss_spark.core.training.sparse import MIN_TASKS, Sparsity, narrowed
 from oss_spark.core.training.task import TaskConfig, TaskResult
 from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.core.trees.gradients import MAJORITY
@@ -81,13 +82,16 @@ class Training:
         )
 
         recurrence = Recurrence.judge(sample, binned.shares[MAJORITY], is_category, sum(sizes))
+        sparsity = Sparsity.find(binned.shares[MAJORITY], settings)
         size = TableSize(*sizes, n_distinct, row_bytes=len(bins) + learned.row_bytes)
+        if sparsity:
+            size = TableSize(*sizes, n_distinct, sparsity.row_bytes + learned.row_bytes, MIN_TASKS)
         plan = Plan.make(size, profile.collector.bucket_counts, recurrence, scheme, settings)
         sampler = ImportanceSampler.learn(pilot, plan) if plan.kept_share < 1 else None
-        binner = Binner(inputs, encoding, learned, forward, sampler)
+        binner = Binner(inputs, encoding, learned, forward, sampler, sparsity)
 
         dequantiser = None
-        if settings.needs_values:
+        if settings.needs_values and not sparsity:
             dequantiser = Dequantiser.learn(encoding, bins, sample, sizes, settings.scale)
         config = TaskConfig(
             settings,
@@ -98,6 +102,7 @@ class Training:
             is_ordered_bin=encoding.is_ordered_bin(n_learned=learned.n_features),
             sample_size=sample.size,
             optional_dequantiser=dequantiser,
+            sparsity=sparsity,
         )
         notes = profile.notes + _notes_on_input(binner, binned, settings, classes)
         if forward and forward.is_calendar:
@@ -152,7 +157,7 @@ class Training:
         encoding, kept = encoding.without_unused(trees.features)
         model = Model(
             encoding=encoding,
-            trees=replace(trees, features=kept.searchsorted(trees.features).astype(np.int32)),
+            trees=trees.among(kept),
             calibration=calibration,
             classes=classes,
             decision=Decision("sign", 0.5),
@@ -181,7 +186,11 @@ class Training:
         if not (validated and tally.has_both_classes):
             return tally
         seed = self.config.settings.seed
-        bins, weights = mix_rows(sample.bins, sample.counts, sizes, seed)
+        by_class = sample.bins
+        if self.config.sparsity:  # mix only the features that some tree splits
+            used, (merged, *validated) = narrowed([merged, *validated])
+            by_class = [own[used] for own in by_class]
+        bins, weights = mix_rows(by_class, sample.counts, sizes, seed)
         by_task = [trees.margins(bins) for trees in validated]
         # Trained again on the latest rows, the model is to the future as the first was to them.
         vote = np.mean(by_task, axis=0) if self.binner.forward else merged.margins(bins)

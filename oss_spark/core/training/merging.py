@@ -1,7 +1,7 @@
 """The merged vote: the tasks' trees as one ensemble, and the rows by which the driver judges it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import minority_of, rows_by_class
 from oss_spark.core.training.distillation import distil
 from oss_spark.core.training.linear_term import as_trees
+from oss_spark.core.training.sparse import narrowed
 from oss_spark.core.training.task import TaskConfig, TaskResult
 from oss_spark.core.trees.coarse_bins import BinLayout, bin_shares
 from oss_spark.core.trees.ensemble import Ensemble
@@ -61,4 +62,9 @@ def merge_trees(
         return Ensemble.join([result.trees for result in results], share), linear
     n_kept, bins = max(tuning.DISTIL_KEPT_TASKS, n_needed), np.concatenate(sample.bins, axis=1)
     layout = sample.layout.constrained(config.directions)
-    return distil(by_task, n_kept, bins, layout, settings.seed), linear
+    if not config.sparsity:
+        return distil(by_task, n_kept, bins, layout, settings.seed), linear
+    used, by_task = narrowed(by_task)
+    layout = BinLayout(*(by_feature[used] for by_feature in layout))
+    trees = distil(by_task, n_kept, bins[used], layout, settings.seed)
+    return replace(trees, features=used[trees.features]), linear

@@ -42,6 +42,7 @@ class TableSize(NamedTuple):
     n_minority: int
     n_distinct: float  # about how many different rows the majority has
     row_bytes: int  # what a task holds for each row: its bins, codes and texts
+    min_tasks: int = tuning.MIN_TASKS
 
 
 class Arcs(NamedTuple):
@@ -93,7 +94,7 @@ class Plan:
         kept_share = _kept_share(size, settings)
         n_needed = ceil(max(size.n_distinct * kept_share, size.n_minority) / _task_budget(size))
         n_needed = min(n_needed, tuning.MAX_TASKS)
-        n_tasks = settings.n_partitions or max(tuning.MIN_TASKS, n_needed)
+        n_tasks = settings.n_partitions or max(size.min_tasks, n_needed)
         kept = size._replace(n_majority=round(size.n_majority * kept_share))
         arcs = _arcs(kept, n_tasks, scheme, is_paper=settings.preset == "paper")
         # Well above what a bucket holds by chance, so that few uncommon rows travel to every task.

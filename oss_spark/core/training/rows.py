@@ -36,6 +36,7 @@ class Rows:
     eras: Array  # uint8: in a log, which of its equal parts in time the row is in
     codes: Array  # uint32, (rows, parents of rates), until the task has learned from them
     texts: Array  # objects, (rows, prose columns), likewise
+    entries: Array  # objects, (rows, 1) where they stand for the bins: see `sparse`
 
     @classmethod
     def of(cls, bins: Array, keys: Array, weights: Array) -> "Rows":
@@ -51,6 +52,7 @@ class Rows:
             eras=np.zeros(len(keys), np.uint8),
             codes=np.zeros((len(keys), 0), np.uint32),
             texts=np.zeros((len(keys), 0), object),
+            entries=np.zeros((len(keys), 0), object),
         )
 
     def placed(self, periods: Array, clusters: Array, eras: Array) -> "Rows":
@@ -128,4 +130,5 @@ class Rows:
             self.eras.take(first),
             self.codes.take(first, axis=0),
             self.texts.take(first, axis=0),
+            self.entries.take(first, axis=0),
         )

@@ -23,6 +23,7 @@ from oss_spark.core.training.linear_term import as_trees, fit_linear_term
 from oss_spark.core.training.plan import Plan, TaskRows
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.settings import Settings
+from oss_spark.core.training.sparse import Sparsity
 from oss_spark.core.trees.coarse_bins import BinLayout, bin_shares
 from oss_spark.core.trees.ensemble import Ensemble
 
@@ -44,11 +45,18 @@ class TaskConfig:
     is_ordered_bin: Array  # bool, (features, bins): the bins that stand for a range or a category
     sample_size: int  # rows of each class that are enough to see how the features are spread
     optional_dequantiser: Dequantiser | None  # it is learned only if the settings need values
+    sparsity: Sparsity | None
 
     @property
     def dequantiser(self) -> Dequantiser:
         assert self.optional_dequantiser, "Settings.needs_values must cover this step"
         return self.optional_dequantiser
+
+    @property
+    def has_few_values(self) -> bool:
+        """Whether the table is narrow enough for the linear term."""
+        own = self.optional_dequantiser
+        return own is not None and len(own.ranges) <= tuning.LINEAR_MAX_FEATURES
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +80,30 @@ def run_task(config: TaskConfig, task: int, parts: Iterable[Rows]) -> TaskResult
     return result if rows.retrain is None else _retrain(result, rows.retrain, config, rng)
 
 
+def _train_on_few_features(
+    given: TaskRows, sparsity: Sparsity, config: TaskConfig, rng: np.random.Generator
+) -> TaskResult:
+    """Unpack some features of a sparse table. The result names them by their places in the whole."""
+    chosen, every = sparsity.choose_features(given.train), np.arange(len(sparsity.usual))
+    used = np.append(chosen, len(every) + np.arange(config.learned.n_features)).astype(np.int32)
+    narrow = replace(
+        config,
+        is_category=config.is_category[used],
+        directions=config.directions[used],
+        is_ordered_bin=config.is_ordered_bin[used],
+        sparsity=None,
+    )
+    train, held_out = (sparsity.unpacked(own, chosen) for own in (given.train, given.held_out))
+    result = _train(given._replace(train=train, held_out=held_out), narrow, rng)
+    if sample := result.sample:
+        parts = sparsity.unpacked(sample, every).bins, sample.bins[:, len(chosen) :]
+        sample = replace(sample, bins=np.hstack(parts))
+    trees, validated = (
+        replace(own, features=used[own.features]) for own in (result.trees, result.validated)
+    )
+    return replace(result, trees=trees, validated=validated, sample=sample)
+
+
 def _train(given: TaskRows, config: TaskConfig, rng: np.random.Generator) -> TaskResult:
     settings, scheme = config.settings, config.plan.scheme
     linear_term = np.zeros((0, N_BINS))
@@ -79,12 +111,14 @@ def _train(given: TaskRows, config: TaskConfig, rng: np.random.Generator) -> Tas
     if not all(given.train.by_class(given.train.counts)):
         no_trees = Ensemble.blank(0, settings.max_depth)
         return TaskResult(no_trees, linear_term, no_trees, Tally.empty(), account, None, None)
+    if config.sparsity:
+        return _train_on_few_features(given, config.sparsity, config, rng)
 
     rows, held_out, tables = config.learned.cross_fit(given.train, given.held_out, scheme)
     sample = _first_of_each_class(rows, config.sample_size)
     shares, layout = _lay_out_bins(sample, config)
     held_out_bins = with_new_categories_pooled(held_out, rows, config.is_category)
-    if settings.linear_weight and len(config.dequantiser.ranges) <= tuning.LINEAR_MAX_FEATURES:
+    if settings.linear_weight and config.has_few_values:
         fitted = fit_linear_term(rows, config.dequantiser, config.directions)
         linear_term = settings.linear_weight * fitted
 
@@ -100,6 +134,7 @@ def _train(given: TaskRows, config: TaskConfig, rng: np.random.Generator) -> Tas
 
     stages = _balanced_booster(rows, layout, settings).grow(rng)
     trees, margins = stop_early(stages, held_out, held_out_bins, settings)
+    del stages, rows  # each may hold a copy of the bins, and the refit makes more
     linear_trees = as_trees(linear_term, settings.max_depth)
     validated = Ensemble.join([trees, linear_trees])
     tally = Tally.empty()

@@ -19,6 +19,7 @@ MAX_ORDERINGS = 2  # of one feature
 MAX_COARSE_BINS_PER_FEATURE = MAX_ORDERINGS * (N_COARSE_BINS + 1)
 _STEP_BITS = 8
 _STEP = 1 << _STEP_BITS  # the width of a coarse bin, in coordinates
+_BLOCK_FEATURES = 512  # at a time, to bound the memory on a wide table
 _CHANCE_GAIN_ROWS = 1024  # enough to estimate the gain of a split by chance
 
 # The orderings, as flags.
@@ -51,7 +52,9 @@ class BinLayout(NamedTuple):
         if orders is None:
             orders = np.tile(np.arange(N_BINS, dtype=np.uint8), (len(shares), 1))
         coordinates, free = _fixed_coordinates(shares, orders), np.zeros(len(shares), np.int8)
-        return cls(coordinates, orderings, _separations(by_class, is_category), free, shares > 0)
+        blocks = (slice(i, i + _BLOCK_FEATURES) for i in range(0, len(shares), _BLOCK_FEATURES))
+        separations = [_separations(by_class[:, own], is_category[own]) for own in blocks]
+        return cls(coordinates, orderings, np.concatenate(separations), free, shares > 0)
 
     def constrained(self, directions: Array) -> "BinLayout":
         """With monotone constraints. Every split of such a feature is a threshold on all its bins."""

@@ -1,7 +1,7 @@
 """Oblivious trees as flat arrays, and the kernels that score them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -88,6 +88,10 @@ class Ensemble:
 
     def splits_of(self, tree: int) -> Splits:
         return Splits(self.features[tree], self.sides[tree])
+
+    def among(self, features: Array) -> "Ensemble":
+        """The same trees, for bins of only these ``features``, which ascend."""
+        return replace(self, features=features.searchsorted(self.features).astype(np.int32))
 
     def margins(self, bins: Array) -> Array:
         """The margin of each row of ``bins``, which is (features, rows)."""
