@@ -1,6 +1,7 @@
 """Drift stops a broken feed, and lets fresh rows of the same kind pass."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from applicants import applicants
@@ -65,3 +66,12 @@ def test_fresh_rows_raise_no_alarm(lender, n_rows):
         for entry in measure(model, Seen.of(bins[:, rows], is_alert[rows])):
             assert 0 <= entry["drift"] < (0.1 if entry["column"] and n_rows > 1 else 0.3)
             assert 0 <= entry["psi"] < np.inf
+
+
+def test_a_few_rows_that_fill_the_table_raise_no_alarm():
+    """The profile's sample of distinct rows lacks about half of them."""
+    training, fresh = (
+        pd.concat([rows, TRAINING.iloc[np.arange(36_000) % 6]]) for rows in (TRAINING, FRESH)
+    )
+    fitted = Classifier(n_rounds=10).fit(training, training["default"])
+    assert max(entry["psi"] for entry in fitted.drift(fresh) if entry["column"]) < 0.01

@@ -25,6 +25,11 @@ def signed_bins(log_odds: Array) -> Array:
     return (steps + N_BINS // 2).astype(np.uint8)
 
 
+def count_bins(bins: Array) -> Array:
+    """(features, bins): the rows in each, from ``bins`` of shape (features, rows)."""
+    return np.array([np.bincount(feature, minlength=N_BINS) for feature in bins])
+
+
 def edges_of(majority: Array, minority: Array) -> Array:
     """Edges that give away no row's value. Both inputs are sorted, with NaN last."""
     edges = find_edges(majority, minority).copy()  # or a few edges would hold the memory of all

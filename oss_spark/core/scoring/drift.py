@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oss_spark.core.features.binning import MISSING, N_BINS
+from oss_spark.core.features.binning import MISSING, count_bins
 from oss_spark.core.features.encoding import POOLED
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import alert_rate
@@ -45,8 +45,7 @@ class Seen:
 
     @classmethod
     def of(cls, bins: Array, is_alert: Array) -> "Seen":
-        by_bin = np.array([np.bincount(feature, minlength=N_BINS) for feature in bins])
-        return cls(len(is_alert), int(is_alert.sum()), by_bin)
+        return cls(len(is_alert), int(is_alert.sum()), count_bins(bins))
 
     def __add__(self, other: "Seen") -> "Seen":
         return Seen(

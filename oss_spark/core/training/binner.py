@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.features.binning import transposed
+from oss_spark.core.features.binning import count_bins, transposed
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.features.input_schema import InputSchema
 from oss_spark.core.jit import Array
@@ -24,12 +24,14 @@ class Receipt:
     checksum: Array  # of the rows that the profile saw too
     n_dropped: int  # by importance sampling
     n_late: Array  # rows of the majority, and of the minority
+    by_bin: Array | int  # (features, bins): rows, if the binner counts them
 
     def __add__(self, other: "Receipt") -> "Receipt":
         return Receipt(
             self.checksum + other.checksum,
             self.n_dropped + other.n_dropped,
             self.n_late + other.n_late,
+            self.by_bin + other.by_bin,
         )
 
 
@@ -41,6 +43,7 @@ class Binner:
     forward: Forward | None
     sampler: ImportanceSampler | None
     sparsity: Sparsity | None
+    counts_bins: bool  # whether the sample cannot be trusted with the bins' frequencies
 
     def rows(self, batch: pa.RecordBatch) -> tuple[Rows, Receipt]:
         inputs = self.inputs
@@ -49,6 +52,7 @@ class Binner:
         is_late = periods == Period.LATE
         profiled = keys[~is_late] if "validation_col" in inputs.roles else keys
         n_late = np.bincount(minority_of(keys[is_late]), minlength=2)
+        by_bin = count_bins(bins) if self.counts_bins else 0
         factors, kept = np.ones(len(keys)), np.arange(len(keys))
         if self.sampler:
             factors = self.sampler.factors(bins, keys)
@@ -59,7 +63,7 @@ class Binner:
         rows.represented = factors[kept]
         rows = rows.placed(periods[kept], clusters[kept], self._eras(batch)[kept])
         rows = self.learned.with_parents(rows, self.encoding.source(batch), kept)
-        return rows, Receipt(checksum(profiled), batch.num_rows - len(rows), n_late)
+        return rows, Receipt(checksum(profiled), batch.num_rows - len(rows), n_late, by_bin)
 
     def _eras(self, batch: pa.RecordBatch) -> Array:
         if self.forward and self.learned.n_features:

@@ -42,6 +42,8 @@ from oss_spark.options import TrainOptions, parse_duration
 _IDLE_MB = 250  # a Python worker with its libraries
 _BYTES_PER_ROW = 120  # apart from its bins
 _COPIES_OF_BINS = 4  # that a task holds at its peak
+_MIN_DISTINCT_SHARE = 0.9  # of the majority's rows, for the sample to give the bins' frequencies
+_MAX_COUNTED_FEATURES = 500  # their counts travel with every parcel
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,10 @@ class Training:
             size = TableSize(*sizes, n_distinct, sparsity.row_bytes + learned.row_bytes, MIN_TASKS)
         plan = Plan.make(size, profile.collector.bucket_counts, recurrence, scheme, settings)
         sampler = ImportanceSampler.learn(pilot, plan) if plan.kept_share < 1 else None
-        binner = Binner(inputs, encoding, learned, forward, sampler, sparsity)
+        # Where rows repeat, a sample of distinct ones may lack those that fill most of the table.
+        repeats = sample.size < n_distinct < _MIN_DISTINCT_SHARE * classes.n_majority
+        counts_bins = repeats and len(bins) <= _MAX_COUNTED_FEATURES
+        binner = Binner(inputs, encoding, learned, forward, sampler, sparsity, counts_bins)
 
         dequantiser = None
         if settings.needs_values and not sparsity:
@@ -154,6 +159,9 @@ class Training:
         # The profile's sample is the fairer one, so the other gives only the learned features.
         shares = np.hstack([self.sample.shares, sample.shares[:, len(self.sample.bins[0]) :]])
         frequencies = np.average(shares, 0, [classes.n_majority, classes.n_minority])
+        if self.binner.counts_bins:
+            by_bin = np.asarray(receipt.by_bin)
+            frequencies[: len(by_bin)] = by_bin / by_bin[0].sum()
         encoding, kept = encoding.without_unused(trees.features)
         model = Model(
             encoding=encoding,
