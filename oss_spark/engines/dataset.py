@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -26,17 +27,39 @@ class Total(Protocol):
 
 
 class Scan(Protocol):
-    """Computes new columns from rows that come sorted by ``group``, and within it in some order."""
+    """Computes new columns for each event, from the earlier events of its group."""
 
     @property
     def group(self) -> str:
-        """A column of hashes. A row that has 0 there is in no group."""
+        """A column of hashes. An event that has 0 there is in no group."""
 
     @property
     def outputs(self) -> list[str]: ...
 
-    def __call__(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Any]]:
-        """The same rows in chunks, each with its outputs as a float32 matrix."""
+    @property
+    def reach(self) -> int:
+        """How far back in time it looks."""
+
+    def __call__(self, events: Batch, n_wanted: int) -> Any:
+        """The outputs of the first events, as a float32 matrix with a row for each."""
+
+    def by_feature(self, events: Batch, n_wanted: int) -> list[Any]:
+        """The same, as one array for each output."""
+
+    def look_back(self, events: Batch) -> Batch:
+        """The events that later ones still need."""
+
+
+@dataclass(frozen=True)
+class Scanning:
+    """A job for `Dataset.scan_groups`. Each row becomes an *event*: a few numbers, with no nulls."""
+
+    inputs: list[str]  # the columns that an event is made from
+    events_of: Callable[[Batch], Batch]
+    events: pa.Schema
+    time: str  # the events' column that orders them
+    scans: Sequence[Scan]
+    n_events: int  # about
 
 
 class Dataset(ABC):
@@ -125,23 +148,22 @@ class Dataset(ABC):
         """
 
     @abstractmethod
-    def scan_groups(
-        self,
-        scans: Sequence[Scan],
-        order: str,
-        inputs: Sequence[str],
-        others: Self | None,
-        keeps_order: bool,
-    ) -> Self:
+    def scan_groups(self, job: Scanning, others: Self | None, keeps_order: bool) -> Self:
         """With every scan's outputs added, which are missing for a row in no group.
 
-        A scan sees only ``inputs``, of these rows and of ``others``. Rows that agree in all of those
-        must get the same outputs. ``keeps_order`` asks that the rows stay in their order.
+        ``others`` holds further events. ``keeps_order`` asks that the rows stay in their order.
         """
 
     @abstractmethod
     def cached(self) -> AbstractContextManager[Self]:
         """The same rows, computed once and fixed for the length of the block."""
+
+    @abstractmethod
+    def for_passes(self, names: Sequence[str]) -> AbstractContextManager[Self]:
+        """The same rows, for a block that folds or shuffles the columns ``names`` several times.
+
+        If those are costly to compute, they are computed once and kept.
+        """
 
     @abstractmethod
     def vector_width(self, name: str) -> int:

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import inf
 from operator import add
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -13,10 +14,10 @@ from oss_spark.core.features.input_schema import Profile
 from oss_spark.core.history.coverage import Coverage, Span, is_between, needed_from
 from oss_spark.core.history.events import ABSENT, LABEL, TIME, events_of, inputs_among, schema_of
 from oss_spark.core.history.recipe import Recipe
-from oss_spark.core.history.windows import EntityScan
+from oss_spark.core.history.scan import EntityScan
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.training.history_recipe import choose_recipe, id_columns
-from oss_spark.engines.dataset import Batch, Batches, Dataset
+from oss_spark.engines.dataset import Batch, Batches, Dataset, Scanning
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.profiling import Approve, find_classes
@@ -36,6 +37,12 @@ class Log:
 
     whole: Reader | None = None  # the table that a filter cut the given rows from
     earlier: Reader | None = None  # rows from before that table's first
+
+
+class _FoundLog(NamedTuple):
+    given: Span
+    whole: Span
+    others: Any  # a dataset of the events beside the given rows, or None
 
 
 def plan_history(
@@ -62,8 +69,8 @@ def plan_history(
 
 
 def history_for_training(rows: D, recipe: Recipe, source: Log) -> D:
-    _, span, others = _find_log(rows, recipe, source)
-    return _with_features(rows, recipe, source, others, int(span.first), keeps_order=False)
+    found = _find_log(rows, recipe, source)
+    return _with_features(rows, recipe, source, found, int(found.whole.first), keeps_order=False)
 
 
 def history_for_scoring(
@@ -72,15 +79,14 @@ def history_for_scoring(
     """With the columns that the model derives from history, if any; and notes on short pasts."""
     if (recipe := model.history) is None:
         return rows, []
-    own, span, others = _find_log(rows, recipe, source)
-    notes = []
-    if own.n_rows and not (coverage := Coverage.of(recipe, span)).holds_all(own):
+    found = _find_log(rows, recipe, source)
+    own, notes = found.given, []
+    if own.n_rows and not (coverage := Coverage.of(recipe, found.whole)).holds_all(own):
         notes = coverage.notes(_sum_over_times(rows, recipe, coverage.count, 0), own.n_rows)
-    return _with_features(rows, recipe, source, others, ABSENT, keeps_order), notes
+    return _with_features(rows, recipe, source, found, ABSENT, keeps_order), notes
 
 
-def _find_log(rows: Dataset, recipe: Recipe, source: Log) -> tuple[Span, Span, Any]:
-    """The span of the rows, that of their whole log, and the events of the rest of it, if any."""
+def _find_log(rows: Dataset, recipe: Recipe, source: Log) -> _FoundLog:
     log.info("Finding each entity's earlier rows")
     inputs_among(recipe, rows.names)
     if taken := recipe.features.keys() & rows.names:
@@ -93,17 +99,22 @@ def _find_log(rows: Dataset, recipe: Recipe, source: Log) -> tuple[Span, Span, A
     if source.earlier and own.first < inf:
         parts.append(_events_between(source.earlier, recipe, start, span.first))
         span += _span(parts[-1])
-    return own, span, parts[0].union(parts[1]) if parts[1:] else next(iter(parts), None)
+    return _FoundLog(own, span, parts[0].union(parts[1]) if parts[1:] else next(iter(parts), None))
 
 
 def _with_features(
-    rows: D, recipe: Recipe, source: Log, others: Any, log_start: int, keeps_order: bool
+    rows: D, recipe: Recipe, source: Log, found: _FoundLog, log_start: int, keeps_order: bool
 ) -> D:
-    """Rows that were cut from a table are logged among ``others``, and must not count twice."""
-    scans = [EntityScan(recipe, place, log_start) for place in range(len(recipe.entities))]
-    events = _with_events(rows, recipe, is_logged=source.whole is None)
-    scanned = events.scan_groups(scans, TIME, schema_of(recipe).names, others, keeps_order)
-    return scanned.select([*rows.names, *recipe.features])
+    job = Scanning(
+        inputs=inputs_among(recipe, rows.names),
+        # Rows that were cut from a table are logged among the others, and must not count twice.
+        events_of=partial(events_of, recipe, is_logged=source.whole is None),
+        events=schema_of(recipe),
+        time=TIME,
+        scans=[EntityScan(recipe, place, log_start) for place in range(len(recipe.entities))],
+        n_events=found.whole.n_rows,
+    )
+    return rows.scan_groups(job, found.others, keeps_order)
 
 
 def _columns_of(entity: str, names: list[str]) -> list[str]:
@@ -112,16 +123,13 @@ def _columns_of(entity: str, names: list[str]) -> list[str]:
     return columns
 
 
-def _with_events(rows: D, recipe: Recipe, is_logged: bool) -> D:
-    return rows.map_batches(
-        lambda batch: events_of(recipe, batch, is_logged).columns,
+def _events_between(read: Reader, recipe: Recipe, start: float, stop: float) -> Dataset:
+    rows = read(recipe, start, stop)
+    events = rows.map_batches(
+        lambda batch: events_of(recipe, batch).columns,
         inputs_among(recipe, rows.names),
         schema_of(recipe),
     )
-
-
-def _events_between(read: Reader, recipe: Recipe, start: float, stop: float) -> Dataset:
-    events = _with_events(read(recipe, start, stop), recipe, is_logged=True)
     marked = events.map_batches(
         lambda batch: [is_between(batch, start, stop)], [TIME], pa.schema({_IS_NEEDED: pa.bool_()})
     )

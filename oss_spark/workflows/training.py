@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
@@ -10,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from oss_spark.core.features.input_schema import needed_columns, time_candidates
 from oss_spark.core.history.recipe import Recipe
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.labels import read_labels
@@ -19,7 +19,7 @@ from oss_spark.core.training.plan import Plan
 from oss_spark.core.training.rows import Rows
 from oss_spark.core.training.task import TaskConfig, TaskResult, run_task
 from oss_spark.engines.dataset import Batches, Dataset
-from oss_spark.errors import InputChanged
+from oss_spark.errors import InputChanged, require_columns
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.history import Log, history_for_training, plan_history
 from oss_spark.workflows.profiling import Approve, find_classes, profile_columns
@@ -40,42 +40,48 @@ def train(
     source: Log | None = None,
 ) -> Model:
     given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
-    with _with_history(rows, label, options, approve, source) as (rows, options, recipe):
-        model = _train_on_fixed_rows(rows, label, options, approve)
+    rows, options, recipe = _with_history(rows, label, options, approve, source)
+    model = _train_on_fixed_rows(rows, label, options, approve)
     return replace(model, input_columns=given, history=recipe)
 
 
 def outline(rows: Dataset, label: str, options: TrainOptions, source: Log) -> dict[str, Any]:
     """The features and the plan, with nothing trained."""
-    with _with_history(rows, label, options, None, source) as (rows, options, _):
-        return prepare(rows, label, options).outline()
+    rows, options, _ = _with_history(rows, label, options, None, source)
+    with rows.for_passes(_used_columns(rows, label, options)) as kept:
+        return prepare(kept, label, options).outline()
 
 
-@contextmanager
 def _with_history(
     rows: Dataset, label: str, options: TrainOptions, approve: Approve, source: Log | None
-) -> Iterator[tuple[Dataset, TrainOptions, Recipe | None]]:
+) -> tuple[Dataset, TrainOptions, Recipe | None]:
     """The rows and options to train with: an entity's history takes the place of its ids."""
     require_sense(options)
     if not options.entity:
-        yield rows, options, None
-        return
+        return rows, options, None
     recipe, ids = plan_history(rows, label, options, approve)
     options = replace(
         options,
         features=options.features and [*options.features, *recipe.features],
         exclude=[*(options.exclude or []), *ids],
     )
-    with history_for_training(rows, recipe, source or Log()).cached() as extended:
-        yield extended, options, recipe
+    return history_for_training(rows, recipe, source or Log()), options, recipe
+
+
+def _used_columns(rows: Dataset, label: str, options: TrainOptions) -> list[str]:
+    require_columns([label], rows.names, "the label")
+    features, roles = needed_columns(rows.names, options, label)
+    times = time_candidates(options, rows.schema)
+    return list(dict.fromkeys([*features, *roles.values(), *times, label]))
 
 
 def _train_on_fixed_rows(
     rows: Dataset, label: str, options: TrainOptions, approve: Approve
 ) -> Model:
-    """Most tables read again faster than a cache fills, so only one that changes is cached."""
+    """A plain table reads again faster than a cache fills, so it is cached only if it changes."""
     try:
-        return _train(rows, label, options, approve)
+        with rows.for_passes(_used_columns(rows, label, options)) as kept:
+            return _train(kept, label, options, approve)
     except InputChanged:
         log.info("The input changes from one read to the next; caching it")
     with rows.cached() as fixed:

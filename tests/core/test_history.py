@@ -1,19 +1,23 @@
 """History against a slow, obvious twin, and what can never change a row's features."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oss_spark.core.history import in_memory, windows
-from oss_spark.core.history.events import TIME, events_of
+from oss_spark.core.history import in_memory, scan, windows
+from oss_spark.core.history.events import TIME, events_of, schema_of
 from oss_spark.core.history.recipe import Amount, Entity, Recipe
-from oss_spark.core.history.windows import EntityScan
+from oss_spark.core.history.scan import EntityScan
 from oss_spark.core.table.labels import Classes
+from oss_spark.engines.dataset import Scanning
+from oss_spark.engines.spark import scanning
 from samples import START
 
 HOUR = 3600
@@ -45,9 +49,7 @@ def random_log(seed, n_rows):
 def features(recipe, log, log_start=windows.ABSENT):
     events = events_of(recipe, pa.RecordBatch.from_pandas(log))
     scans = [EntityScan(recipe, place, log_start) for place in range(len(recipe.entities))]
-    return np.vstack(
-        [in_memory.scan_groups(events, s.group, TIME, s, len(s.outputs)) for s in scans]
-    ).T
+    return np.column_stack([values for own in scans for values in own.by_feature(events, len(log))])
 
 
 def twin(recipe, entity, rows, row):
@@ -57,6 +59,10 @@ def twin(recipe, entity, rows, row):
 
     def age(other):
         return (row["at"] - other["at"]).total_seconds()
+
+    ages = sorted(age(other) for other in own if age(other) > 0)
+    too_old = min(ages[windows.MAX_EARLIER_ROWS :], default=np.inf)
+    own = [other for other in own if age(other) < too_old]
 
     def within(window, delay=0):
         return [other for other in own if delay < age(other) <= delay + window]
@@ -91,17 +97,23 @@ def twin(recipe, entity, rows, row):
     st.integers(1, 70),
     st.sampled_from([None, 0, 3 * HOUR]),
     st.sampled_from([3, 999]),
+    st.sampled_from([4, 999]),
 )
-def test_features_equal_the_twins(seed, n_rows, delay, chunk_rows):
+def test_features_equal_the_twins(seed, n_rows, delay, chunk_rows, max_earlier_rows):
     recipe, log = replace(RECIPE, label_delay=delay), random_log(seed, n_rows)
     rows = log.to_dict("records")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(windows, "_CHUNK_ROWS", chunk_rows)
+        patch.setattr(windows, "MAX_EARLIER_ROWS", max_earlier_rows)
+        patch.setattr(scan, "_GATHERED_ROWS", chunk_rows)
+        check_against_the_twin(recipe, log, rows)
+
+
+def check_against_the_twin(recipe, log, rows):
     expected = [
         [value for own in recipe.entities for value in twin(recipe, own, rows, row)] for row in rows
     ]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "_CHUNK_ROWS", chunk_rows)
-        patch.setattr(in_memory, "_SORTED_ROWS", chunk_rows)
-        np.testing.assert_allclose(features(recipe, log), expected, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(features(recipe, log), expected, rtol=1e-6, atol=1e-9)
     if pd.isna(rows[0]["at"]):
         return
     one = in_memory.record_with_history(recipe, rows[0], rows)
@@ -131,13 +143,47 @@ def test_in_training_a_count_whose_window_starts_before_the_log_is_missing():
     assert found["card: positives in the last labelled 5 hours"].isna().equals(hours < 8)
 
 
-def test_a_huge_entity_is_held_only_as_far_back_as_its_windows_reach(monkeypatch):
-    monkeypatch.setattr(windows, "_CHUNK_ROWS", 100)
-    log = random_log(0, 20_000).assign(
-        at=START + pd.to_timedelta(np.arange(20_000) * 6, "min"), card="a"
-    )
-    events, held, add_up = events_of(RECIPE, pa.RecordBatch.from_pandas(log)), [], windows._add_up
+def relayed(log, identities, n_buckets):
+    """Spark's stages, with a sort in place of each shuffle. Gives the outputs by identity."""
+    scans = [EntityScan(RECIPE, place) for place in range(2)]
+    job = Scanning([], partial(events_of, RECIPE), schema_of(RECIPE), TIME, scans, len(log))
+    relay = scanning.Relay(job, n_buckets)
+    rows = pa.table(log.assign(**dict(zip(scanning.IDENTITY.names, identities.T, strict=True))))
+    batches = relay.start(job.events_of, rows.to_batches(50))
+    for stage in (partial(relay.pass_on, 0), relay.finish):
+        runs = pa.Table.from_batches(list(batches)).sort_by("slice")
+        tasks = (runs.filter(pc.equal(runs["bucket"], own)) for own in range(n_buckets))
+        batches = [batch for task in tasks for batch in stage(iter(task.to_batches(7)))]
+    return pa.Table.from_batches(batches).rename_columns(["a", "b", "outputs"]).to_pandas()
+
+
+@settings(max_examples=20)
+@given(
+    st.integers(0, 10**6), st.integers(1, 3), st.sampled_from([5, 999]), st.sampled_from([4, 999])
+)
+def test_a_log_in_buckets_and_slices_gets_the_same_features(seed, n_buckets, chunk, max_earlier):
+    log = random_log(seed, 150)
+    numbers = np.append(np.arange(150), np.arange(20))  # some rows come twice
+    log = log.iloc[numbers].reset_index(drop=True)
+    identities = np.column_stack([1 + numbers % 100 * 2**40, numbers])  # and some hashes collide
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scanning, "_CHUNK_ROWS", chunk)
+        patch.setattr(windows, "MAX_EARLIER_ROWS", max_earlier)
+        found, expected = relayed(log, identities, n_buckets), features(RECIPE, log)
+    has_entity = log[["at", "card"]].notna().all(axis=1)
+    assert sorted(found["b"]) == sorted(set(numbers[has_entity]))
+    assert np.array_equal(np.stack(found["outputs"]), expected[found["b"]], equal_nan=True)
+
+
+@pytest.mark.parametrize(("max_earlier_rows", "n_kept"), [(999, 150), (30, 30)])
+def test_a_huge_entity_is_held_only_as_far_back_as_it_is_seen(
+    monkeypatch, max_earlier_rows, n_kept
+):
+    monkeypatch.setattr(scanning, "_CHUNK_ROWS", 100)
+    monkeypatch.setattr(windows, "MAX_EARLIER_ROWS", max_earlier_rows)
+    numbers = np.arange(20_000)
+    log = random_log(0, 20_000).assign(at=START + pd.to_timedelta(numbers * 6, "min"), card="a")
+    held, add_up = [], windows._add_up
     monkeypatch.setattr(windows, "_add_up", lambda own: held.append(len(own.times)) or add_up(own))
-    chunks = EntityScan(RECIPE, 0)(events[start : start + 50] for start in range(0, 20_000, 50))
-    assert sum(len(rows) for rows, _ in chunks) == 20_000
-    assert max(held) < 3 * 150  # the look-back has 150 rows
+    assert len(relayed(log, np.column_stack([numbers + 1, numbers]), 2)) == 20_000
+    assert max(held) <= 100 + n_kept + 2  # the look-back has 150 rows

@@ -1,6 +1,6 @@
 """History for rows that are all in memory: a table, or one record."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,53 +17,13 @@ from oss_spark.core.history.coverage import (
 )
 from oss_spark.core.history.events import ABSENT, TIME, events_of, inputs_among, schema_of
 from oss_spark.core.history.recipe import Recipe
-from oss_spark.core.history.windows import EntityScan
-from oss_spark.core.jit import Array, kernel
-from oss_spark.core.neighbours.blocks import order_by_block
-from oss_spark.core.table.hashing import find_distinct
+from oss_spark.core.history.scan import EntityScan
 from oss_spark.core.table.tables import Table
 from oss_spark.core.table.values import as_kind, to_arrow
 from oss_spark.core.threads import map_on_threads
 from oss_spark.errors import InputError
 
-_SORTED_ROWS = 2**15  # that are gathered at a time
 _TYPES = {"time": pa.timestamp("us"), "text": pa.large_string(), "number": pa.float64()}
-
-
-def scan_groups(
-    rows: pa.RecordBatch,
-    group: str,
-    order: str,
-    scan: Callable[[Iterable[pa.RecordBatch]], Iterator[tuple[pa.RecordBatch, Array]]],
-    width: int,
-) -> Array:
-    """(width, rows): what ``scan`` makes of the sorted rows, in the rows' own order.
-
-    ``group`` holds hashes. A row whose group is 0 is left out, and gets NaN.
-    """
-    groups, orders = np.asarray(rows.column(group)), np.asarray(rows.column(order))
-    places = np.flatnonzero(groups)
-    places = places[orders[places].argsort(kind="stable")]
-    _, numbers = find_distinct(groups[places].view(np.uint64))
-    places = places[order_by_block(numbers.astype(np.uint32))]
-    starts = range(0, len(places), _SORTED_ROWS)
-    out, n_done = np.empty((len(rows), width), np.float32), 0
-    out[groups == 0] = np.nan
-    for _, values in scan(rows.take(places[start : start + _SORTED_ROWS]) for start in starts):
-        out[places[n_done : n_done + len(values)]] = values
-        n_done += len(values)
-    return _transposed(out)
-
-
-@kernel
-def _transposed(values: Array) -> Array:
-    """Tile by tile, which is several times faster than NumPy's way."""
-    out = np.empty(values.shape[::-1], np.float32)
-    for start in range(0, len(values), 256):
-        for column in range(len(out)):
-            for row in range(start, min(start + 256, len(values))):
-                out[column, row] = values[row, column]
-    return out
 
 
 def table_with_history(
@@ -80,10 +40,8 @@ def table_with_history(
         coverage = Coverage.of(recipe, Span.of(log))
         notes = coverage.notes(coverage.count(own), len(own))
     scans = [EntityScan(recipe, place) for place in range(len(recipe.entities))]
-    by_entity = map_on_threads(
-        lambda scan: scan_groups(log, scan.group, TIME, scan, len(scan.outputs)), scans, n_jobs
-    )
-    columns = [values for features in by_entity for values in features[:, : len(own)]]
+    by_entity = map_on_threads(lambda scan: scan.by_feature(log, len(own)), scans, n_jobs)
+    columns = [values for features in by_entity for values in features]
     added = dict(zip(recipe.features, columns, strict=True))
     return replace(table, columns=table.columns | added), notes
 
@@ -104,7 +62,7 @@ def record_with_history(recipe: Recipe, record: Mapping[str, Any], history: Any)
         # The record is the first row of the log, and the last of these.
         earlier_rows = np.flatnonzero((entities == entities[0]) & (times < times[0]))
         rows = np.append(earlier_rows[times[earlier_rows].argsort()], 0)
-        *_, (_, values) = scan([log.take(rows)])
+        *_, values = scan.of_sorted(log.take(rows))
         features += (values[-1] if entities[0] else np.full_like(values[-1], np.nan)).tolist()
     return {**record, **dict(zip(recipe.features, features, strict=True))}
 

@@ -3,8 +3,7 @@
 Every window is a run of those rows, so each feature is a difference of two running sums.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +23,9 @@ from oss_spark.core.history.events import (
 from oss_spark.core.history.recipe import N_LONG_WINDOWS, Recipe
 from oss_spark.core.jit import Array, frozen, helper, kernel
 
+# A row sees no more of its entity's rows than these, the latest. That bounds the memory which a huge
+# entity needs. It is part of what a feature means, so a saved model depends on it.
+MAX_EARLIER_ROWS = 2**20
 _CHUNK_ROWS = 2**15  # that get their features at a time
 _HOUR = 3600.0 * MICROSECONDS
 
@@ -44,6 +46,7 @@ class _Rule(NamedTuple):
     uses_labels: bool
     label_delay: int
     log_start: int
+    max_earlier_rows: int
 
 
 class _Totals(NamedTuple):
@@ -58,69 +61,30 @@ class _Totals(NamedTuple):
     with_amount: Array
 
 
-@dataclass(frozen=True)
-class EntityScan:
-    """What an engine's `scan_groups` runs for one entity of a recipe."""
-
-    recipe: Recipe
-    place: int  # the entity's
-    # In training, a count whose window reaches before this time is missing, rather than too low.
-    log_start: int = ABSENT
-
-    @property
-    def group(self) -> str:
-        return entity_columns(self.recipe)[self.place]
-
-    @property
-    def outputs(self) -> list[str]:
-        return self.recipe.names_by_entity[self.place]
-
-    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[pa.RecordBatch, Array]]:
-        """All the rows again, in chunks, each with its features as (rows, outputs).
-
-        Only the last entity's look-back is carried on, so memory does not follow an entity's size.
-        """
-        held: list[pa.RecordBatch] = []
-        n_done = n_new = 0
-        for batch in batches:
-            held.append(batch)
-            n_new += len(batch)
-            if n_new >= max(_CHUNK_ROWS, n_done):  # so that no row is summed more than a few times
-                rows = pa.concat_batches(held)
-                yield from self._features(rows, n_done)
-                held = [self._look_back(rows)]
-                n_done, n_new = len(held[0]), 0
-        if n_new:
-            yield from self._features(pa.concat_batches(held), n_done)
-
-    def _look_back(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        entities, times = np.asarray(rows.column(self.group)), np.asarray(rows.column(TIME))
-        reach = round(self.recipe.look_back * MICROSECONDS)
-        return rows.filter((entities == entities[-1]) & (times >= times[-1] - reach))
-
-    def _features(self, rows: pa.RecordBatch, first: int) -> Iterator[tuple[pa.RecordBatch, Array]]:
-        recipe, width = self.recipe, len(self.outputs)
-        amounts = [np.asarray(rows.column(name)) for name in amount_columns(recipe)]
-        events = _Events(
-            frozen(rows.column(self.group), np.int64),
-            frozen(rows.column(TIME), np.int64),
-            np.array(amounts, np.int64).reshape(len(amounts), len(rows)),
-            frozen(rows.column(LABEL), np.int8),
-        )
-        rule = _Rule(
-            np.array(recipe.entities[self.place].windows) * MICROSECONDS,
-            np.array([amount.unit for amount in recipe.amounts], np.float64),
-            np.array([amount.is_signed for amount in recipe.amounts], bool),
-            recipe.uses_labels,
-            round((recipe.label_delay or 0) * MICROSECONDS),
-            self.log_start,
-        )
-        totals, cursors = _add_up(events), np.zeros(2 * len(rule.windows) + 2, np.int64)
-        for start in range(first, len(rows), _CHUNK_ROWS):
-            chunk = rows[start : start + _CHUNK_ROWS]
-            features = np.empty((len(chunk), width), np.float32)
-            _fill(events, totals, rule, start, cursors, features)
-            yield chunk, features
+def features(recipe: Recipe, place: int, log_start: int, rows: pa.RecordBatch) -> Iterator[Array]:
+    """Chunks of (rows, features) for the recipe's entity at ``place``."""
+    amounts = [np.asarray(rows.column(name)) for name in amount_columns(recipe)]
+    events = _Events(
+        frozen(rows.column(entity_columns(recipe)[place]), np.int64),
+        frozen(rows.column(TIME), np.int64),
+        np.array(amounts, np.int64).reshape(len(amounts), len(rows)),
+        frozen(rows.column(LABEL), np.int8),
+    )
+    rule = _Rule(
+        np.array(recipe.entities[place].windows) * MICROSECONDS,
+        np.array([amount.unit for amount in recipe.amounts], np.float64),
+        np.array([amount.is_signed for amount in recipe.amounts], bool),
+        recipe.uses_labels,
+        round((recipe.label_delay or 0) * MICROSECONDS),
+        log_start,
+        MAX_EARLIER_ROWS,
+    )
+    totals, cursors = _add_up(events), np.zeros(2 * len(rule.windows) + 2, np.int64)
+    width = len(recipe.names_by_entity[place])
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        out = np.empty((min(_CHUNK_ROWS, len(rows) - start), width), np.float32)
+        _fill(events, totals, rule, start, cursors, out)
+        yield out
 
 
 @kernel
@@ -159,20 +123,30 @@ def _fill(
     entities, times, amounts, _ = events
     windows, n_windows = rule.windows, len(rule.windows)
     first_long, delayed = max(n_windows - N_LONG_WINDOWS, 0), n_windows + 1
-    after_last = 0
+    after_last = too_old = 0
     for place in range(len(out)):
         row = first + place
         entity, now = entities[row], times[row]
+        end = cursors[n_windows]
+        while end < row and (entities[end] != entity or times[end] < now):
+            end += 1
+        cursors[n_windows] = end
+        while totals.rows[end] - totals.rows[too_old] > rule.max_earlier_rows:
+            too_old += 1
+        # Rows of one time come in any order, so the limit cuts off all of them or none.
+        is_cut = too_old > 0 and entities[too_old - 1] == entity
+        earliest = times[too_old - 1] + 1 if is_cut else ABSENT
         for cursor in range(len(cursors) if rule.uses_labels else delayed):
             window = cursor - delayed * (cursor >= delayed)
             since = now - rule.label_delay * (cursor >= delayed)
             since -= windows[window] if window < n_windows else 0
+            since = max(since, earliest)
             at = cursors[cursor]
             while at < row and (entities[at] != entity or times[at] < since):
                 at += 1
             cursors[cursor] = at
 
-        end, column = cursors[n_windows], 0
+        column = 0
         for window in range(n_windows):
             count = totals.rows[end] - totals.rows[cursors[window]]
             out[place, column] = count if now - windows[window] >= rule.log_start else np.nan

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.history.in_memory import scan_groups
 from oss_spark.core.table.columns import describe
 from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import (
@@ -22,7 +21,7 @@ from oss_spark.core.threads import (
     share_among_threads,
     single_threaded_blas,
 )
-from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scan, T
+from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scanning, T
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.local.store import Load, Store
 
@@ -233,30 +232,26 @@ class LocalDataset(Dataset):
         yield self._beside(new.take(places), starts)
 
     def scan_groups(
-        self,
-        scans: Sequence[Scan],
-        order: str,
-        inputs: Sequence[str],
-        others: "LocalDataset | None",
-        keeps_order: bool,
+        self, job: Scanning, others: "LocalDataset | None", keeps_order: bool
     ) -> "LocalDataset":
-        """The new columns stay in memory, and for a while so do ``inputs``."""
-        own: list[Batch] = list(self.select(inputs).batches())
+        """The new columns stay in memory, and for a while so do the events."""
+        own = list(self.select(job.inputs).batches(job.events_of))
         starts = np.cumsum([0, *map(len, own)]).tolist()
-        nothing = pa.RecordBatch.from_pylist([], self.select(inputs).schema)
-        rows = pa.concat_batches([nothing, *own, *(others.batches() if others else [])])
-
-        def run(scan: Scan) -> list[Any]:
-            outputs = scan_groups(rows, scan.group, order, scan, len(scan.outputs))
-            return list(outputs[:, : starts[-1]])
-
-        columns = chain.from_iterable(map_on_threads(run, scans, self.n_jobs))
-        names = [name for scan in scans for name in scan.outputs]
-        return self._beside(pa.record_batch(list(columns), names), starts)
+        nothing = pa.RecordBatch.from_pylist([], job.events)
+        events = pa.concat_batches([nothing, *own, *(others.batches() if others else [])])
+        by_scan = map_on_threads(
+            lambda scan: scan.by_feature(events, starts[-1]), job.scans, self.n_jobs
+        )
+        names = [name for scan in job.scans for name in scan.outputs]
+        return self._beside(pa.record_batch([*chain.from_iterable(by_scan)], names), starts)
 
     @contextmanager
     def cached(self) -> Iterator["LocalDataset"]:
         yield self.stored()
+
+    @contextmanager
+    def for_passes(self, names: Sequence[str]) -> Iterator["LocalDataset"]:
+        yield self  # the readers have stored whatever is costly
 
     def stored(self) -> "LocalDataset":
         """Read now, and kept for as long as the result is."""

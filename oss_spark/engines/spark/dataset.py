@@ -3,29 +3,41 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.accumulators import AccumulatorParam
 from pyspark.errors import PySparkException
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
-from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scan, T, Total
+from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scanning, T, Total
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.spark import shipping
-from oss_spark.engines.spark.handover import MANY_COLUMNS, arrow_type, as_udf, bundle
+from oss_spark.engines.spark.handover import MANY_COLUMNS, arrow_type, as_struct, as_udf, bundle
+from oss_spark.engines.spark.plans import is_cheap
 from oss_spark.engines.spark.readiness import common_version, require_ready_executors
+from oss_spark.engines.spark.scanning import IDENTITY, RUNS, Relay
 from oss_spark.engines.spark.writing import write_parts
 from oss_spark.errors import raised_remotely
 
 _HUGE = 10**8  # from this many rows, results are merged by _MERGE_WIDTH tasks before one
 _MERGE_WIDTH = 64
-_GROUP, _RESULT = "\x1fgroup", "\x1fresult"
-_IDENTITY, _PLACE = "\x1fidentity", "\x1fplace"
+_BUCKET_EVENTS = 2**20  # that one task of a scan gets, on average
+_JOINED_VALUES = 2**25  # that one task of the join gets
+_GROUP, _RESULT, _PLACE = "\x1fgroup", "\x1fresult", "\x1fplace"
+
+
+class _Shortcut(NamedTuple):
+    """A way for Python to get some columns without their becoming Spark's rows, which is slow."""
+
+    source: "SparkDataset"
+    read: Callable[[Batches], Iterable[Batch]]  # from the source's batches
+    names: dict[str, str]  # by a column's place in the dataset, its name in the batches read
 
 
 class SparkDataset(Dataset):
@@ -38,6 +50,7 @@ class SparkDataset(Dataset):
 
     engine = "spark"
     parallelism = 2  # every task has a fixed cost, so a small job is quickest in few
+    _shortcut: _Shortcut | None = None
 
     def __init__(self, df: DataFrame, names: Sequence[str] | None = None) -> None:
         self.names = list(df.columns if names is None else names)
@@ -79,7 +92,7 @@ class SparkDataset(Dataset):
         self, names: Sequence[str], new_names: Sequence[str] | None = None
     ) -> "SparkDataset":
         pairs = zip(new_names or names, names, strict=True)
-        return _view(self._frame, {new: self._own[old] for new, old in pairs})
+        return _view(self._frame, {new: self._own[old] for new, old in pairs}, self._shortcut)
 
     def where(self, name: str) -> "SparkDataset":
         return _view(self._frame.where(self[name]), self._own)
@@ -174,54 +187,75 @@ class SparkDataset(Dataset):
             yield result
 
     def scan_groups(
-        self,
-        scans: Sequence[Scan],
-        order: str,
-        inputs: Sequence[str],
-        others: "SparkDataset | None",
-        keeps_order: bool,
+        self, job: Scanning, others: "SparkDataset | None", keeps_order: bool
     ) -> "SparkDataset":
-        """Each scan shuffles only ``inputs``. Its outputs then join the rows by a hash of those."""
-        # The hash is made odd, so that 0 can mark the rows of ``others``, which get no outputs.
-        identity = F.xxhash64(*(self[name] for name in inputs)).bitwiseOR(1)
-        rows = self.with_expressions({_IDENTITY: identity})
-        narrow = rows.select([*inputs, _IDENTITY])
+        """Only events are shuffled by group. The outputs then join the rows by a hash of the inputs."""
+        # Spark's hashes pass over a null, and so would not tell in which column it is.
+        inputs = [own for name in job.inputs for own in (self[name], self[name].isNull())]
+        hashes = F.xxhash64(*inputs).bitwiseOR(1), F.hash(*inputs)  # 0 stands for no identity
+        rows = self.with_expressions(dict(zip(IDENTITY.names, hashes, strict=True)))
+
+        relay = Relay(job, n_buckets=self.parallelism + job.n_events // _BUCKET_EVENTS)
+        narrow = rows.select([*job.inputs, *IDENTITY.names])
+        runs = narrow.map(partial(relay.start, job.events_of), RUNS)
         if others:
-            narrow = narrow.union(others.with_expressions({_IDENTITY: F.lit(0).cast("long")}))
+            runs = runs.union(others.map(partial(relay.start, lambda events: events), RUNS))
+
+        def by_bucket(runs: DataFrame) -> SparkDataset:
+            dealt = SparkDataset(runs)._partitioned_by("bucket", relay.n_buckets)
+            return _view(dealt._frame.sortWithinPartitions(dealt["slice"]), dealt._own)
+
+        for step in range(len(job.scans) - 1):
+            runs = by_bucket(runs).map(partial(relay.pass_on, step), RUNS)
+        found = by_bucket(runs).map(relay.finish, "identity long, check int, outputs array<float>")
+
         if keeps_order:
             rows = rows.with_expressions({_PLACE: F.monotonically_increasing_id()})
         frame, own = rows._projected(), {name: f"c{place}" for place, name in enumerate(rows.names)}
-        # Joining on the order column too makes it very unlikely that different rows share a key.
-        keys = [own[_IDENTITY], own[order]]
-        for scan in scans:
-            group, column = narrow[scan.group], f"c{len(frame.columns)}"
-            parts = narrow._frame.where(group != 0).repartition(group)
-            ordered = parts.sortWithinPartitions(group, narrow[order], narrow[_IDENTITY])
-            found = _view(ordered, narrow._own).map(
-                partial(shipping.scan_partition, scan, _IDENTITY, order),
-                "identity long, position long, outputs array<float>",
-            )
-            # Spark underestimates the size of the outputs, and without the hint may broadcast them.
-            joined = frame.join(found.toDF(*keys, column).hint("merge"), keys, "left")
-            frame = joined.select(*frame.columns, column)
-            own |= {name: f"{column}[{index}]" for index, name in enumerate(scan.outputs)}
-        result = _view(frame, own)
-        result = result.sorted_by([_PLACE]) if keeps_order else result
-        return result.select([name for name in own if name not in (_IDENTITY, _PLACE)])
+        keys, outputs = [own[name] for name in IDENTITY.names], f"c{len(own)}"
+        names = [name for scan in job.scans for name in scan.outputs]
+        n_parts = self.parallelism + job.n_events * (len(own) + len(names)) // _JOINED_VALUES
+        left, right = (
+            side.repartition(n_parts, *keys) for side in (frame, found.toDF(*keys, outputs))
+        )
+        # Spark underestimates the size of the outputs, and without the hint may broadcast them.
+        joined = left.join(right.hint("merge"), keys, "left")
+        own |= {name: f"{outputs}[{place}]" for place, name in enumerate(names)}
+        result = _view(joined.select(*frame.columns, outputs), own)
+        return (result.sorted_by([_PLACE]) if keeps_order else result).select([*self.names, *names])
 
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:
+        if self._shortcut:
+            with self._packed() as packed:
+                yield packed.convert(shipping.unpack_batches, self.types)
+            return
         # The extra column makes a plan of our own, so that we never free the user's cache.
         ours = self._projected().withColumn("cached", F.lit(uuid4().int % 2**31))
-        is_cached = try_to_persist(ours)
-        try:
-            with plain_errors():
-                yield SparkDataset(ours.drop("cached"), self.names)
-        finally:
-            if is_cached:
-                ours.unpersist()
+        with _persisted(ours):
+            yield SparkDataset(ours.drop("cached"), self.names)
+
+    @contextmanager
+    def for_passes(self, names: Sequence[str]) -> Iterator["SparkDataset"]:
+        wanted = self.select(names)
+        if is_cheap((wanted._shortcut.source if wanted._shortcut else wanted)._projected()):
+            yield self
+            return
+        with wanted._packed() as packed:
+            places = {own: name for name, own in wanted._own.items()}
+            yield _view(self._frame, self._own, _Shortcut(packed, shipping.unpack_batches, places))
+
+    @contextmanager
+    def _packed(self) -> Iterator["SparkDataset"]:
+        """A cache of whole Arrow batches, which Python reads far faster than one of rows."""
+        packed = self.map(partial(shipping.pack_batches, uuid4().int % 2**31), shipping.PACKED)
+        with _persisted(packed):
+            yield SparkDataset(packed)
 
     def vector_width(self, name: str) -> int:
+        if self._shortcut:
+            width = self.select([name]).map(shipping.first_width, "width int").first()
+            return int(width[0]) if width else 0
         first = self._frame.select(self[name]).dropna().first()
         return len(first[0]) if first else 0
 
@@ -235,25 +269,37 @@ class SparkDataset(Dataset):
     def map(self, function: Callable[[Batches], Iterable[Batch]], schema: Any) -> DataFrame:
         """``function`` gets each partition's batches, with the columns under their own names."""
         require_ready_executors(self._frame.sparkSession)
-        names, bundles = self.names, bundle(self.names, self.types)
+        names, shortcut = self.names, self._shortcut
+        if shortcut and shortcut.names.keys() >= set(self._own.values()):
+            read, known_as = shortcut.read, [shortcut.names[own] for own in self._own.values()]
+
+            def run_on_source(batches: Batches) -> Iterable[Batch]:
+                return function(own.select(known_as).rename_columns(names) for own in read(batches))
+
+            return shortcut.source.map(run_on_source, schema)
+
+        vectors = [name for name in names if isinstance(self.types[name], VectorUDT)]
+        rows = self.with_expressions({name: as_struct(self[name]) for name in vectors})
+        bundles = bundle(names, self.types)
 
         def run(batches: Any) -> Any:
             return function(shipping.unbundle(bundles, names, batch.columns) for batch in batches)
 
-        picks = (f"{self._as_one(own)} as c{place}" for place, own in enumerate(bundles))
-        return self._frame.selectExpr(*picks).mapInArrow(run, schema)
+        picks = (f"{rows._as_one(own)} as c{place}" for place, own in enumerate(bundles))
+        return rows._frame.selectExpr(*picks).mapInArrow(run, schema)
 
     def convert(
-        self, function: Callable[[Batch], Batch], types: Mapping[str, DataType]
+        self, read: Callable[[Batches], Iterable[Batch]], types: Mapping[str, DataType]
     ) -> "SparkDataset":
-        """``function`` makes of each batch one with the columns ``types``."""
+        """``read`` makes of a partition's batches others, with the columns ``types``."""
         bundles, own = bundle(list(types), types, fewest_numbers=MANY_COLUMNS), {}
         for place, names in enumerate(bundles):
             for index, name in enumerate(names):
                 own[name] = f"c{place}[{index}]" if names[1:] else f"c{place}"
         schema = numbered(ArrayType(types[n[0]]) if n[1:] else types[n[0]] for n in bundles)
-        frame = self.map(partial(shipping.convert_partition, function, bundles), schema)
-        return _view(frame, {name: own[name] for name in types})
+        frame = self.map(partial(shipping.convert_partition, read, bundles), schema)
+        shortcut = _Shortcut(self, read, {own[name]: name for name in types})
+        return _view(frame, {name: own[name] for name in types}, shortcut)
 
     @property
     def _is_spark_4_1_or_later(self) -> bool:
@@ -299,9 +345,9 @@ class SparkDataset(Dataset):
         return _view(self._frame.repartition(n_partitions, stand_ins[self[name]]), self._own)
 
 
-def _view(frame: DataFrame, own: dict[str, str]) -> SparkDataset:
+def _view(frame: DataFrame, own: dict[str, str], shortcut: _Shortcut | None = None) -> SparkDataset:
     rows = SparkDataset(frame)
-    rows.names, rows._own = list(own), own
+    rows.names, rows._own, rows._shortcut = list(own), own, shortcut
     return rows
 
 
@@ -314,6 +360,17 @@ class _Sum(AccumulatorParam[Any]):
 
     def addInPlace(self, first: Any, second: Any) -> Any:
         return first + second
+
+
+@contextmanager
+def _persisted(df: DataFrame) -> Iterator[None]:
+    is_cached = try_to_persist(df)
+    try:
+        with plain_errors():
+            yield
+    finally:
+        if is_cached:
+            df.unpersist()
 
 
 def try_to_persist(df: DataFrame) -> bool:

@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
-from oss_spark.core.table.columns import unusable
+from oss_spark.core.table.columns import SPARK_VECTOR_FIELDS, unusable
 from oss_spark.engines.dataset import Compute
 from oss_spark.engines.spark.shipping import unbundle
 
@@ -34,6 +34,14 @@ def arrow_type(stored: T.DataType) -> pa.DataType:
     if is_list or isinstance(stored, _PLAIN):
         return to_arrow_type(stored)
     return unusable(stored.simpleString())
+
+
+def as_struct(vector: Column) -> Column:
+    """A vector's own fields, but with no null list, which Spark is very slow to write to Arrow."""
+    stored = F.unwrap_udt(vector)
+    fields = {name: stored[name] for name in SPARK_VECTOR_FIELDS}
+    fields["indices"] = F.coalesce(fields["indices"], F.array().cast("array<int>"))
+    return F.when(vector.isNotNull(), F.struct(*(own.alias(name) for name, own in fields.items())))
 
 
 def bundle(
@@ -90,8 +98,8 @@ def as_udf(
     def call(columns: list[Column]) -> Column:
         inputs, again = [], []
         for column, own, moment in zip(columns, bundles, is_moment, strict=True):
-            if isinstance(types[own[0]], VectorUDT) and not arrow_udf:
-                column = vector_to_array(column)
+            if isinstance(types[own[0]], VectorUDT):
+                column = as_struct(column) if arrow_udf else vector_to_array(column)
             inputs.append(F.unix_micros(column) if moment else column)
             # An array that is named twice is still sent once, but Spark then builds it in the
             # scan's own generated code, and does not queue the columns that it was made from.

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.engines.dataset import Batches, Compute, Scan
+from oss_spark.core.table.columns import describe
+from oss_spark.engines.dataset import Batches, Compute
 
 # Python's objects travel as rows. Spark 3.5 caps a batch at 10,000 rows but at no size, so each
 # object is cut into pieces that are small enough for a batch of them to fit in a small heap.
 PACKED = "id int, item long, n_pieces int, place int, piece binary"
-_PIECE_BYTES = 2**12
+PIECE_BYTES = 2**12
 _BATCH_ROWS = 10_000
 
 
@@ -30,7 +31,7 @@ def pack(items: Iterable[tuple[int, Any]]) -> Batches:
     # An item has the same number in every attempt of a task, so a retry shuffles it the same way.
     for number, (id_, item) in enumerate(items, context.partitionId() << 32):
         payload = pa.py_buffer(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
-        ends = np.append(np.arange(0, payload.size, _PIECE_BYTES), payload.size).astype(np.int32)
+        ends = np.append(np.arange(0, payload.size, PIECE_BYTES), payload.size).astype(np.int32)
         n_pieces = len(ends) - 1
         columns = {
             "id": np.full(n_pieces, id_, np.int32),
@@ -41,7 +42,12 @@ def pack(items: Iterable[tuple[int, Any]]) -> Batches:
                 pa.binary(), n_pieces, [None, pa.py_buffer(ends), payload]
             ),
         }
-        yield from pa.table(columns).to_batches(_BATCH_ROWS)
+        yield from in_batches(columns)
+
+
+def in_batches(columns: Any) -> Batches:
+    """Of a size that suits the JVM."""
+    return iter(pa.table(columns).to_batches(_BATCH_ROWS))
 
 
 def unpack(batches: Batches) -> Iterator[tuple[int, Any]]:
@@ -58,11 +64,29 @@ def assemble(rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Any]]:
     n_come: Counter[int] = Counter()
     for id_, number, n_pieces, place, piece in rows:
         if number not in payloads:  # pickle ignores the room that the last piece leaves
-            payloads[number] = bytearray(n_pieces * _PIECE_BYTES)
-        payloads[number][place * _PIECE_BYTES : place * _PIECE_BYTES + len(piece)] = piece
+            payloads[number] = bytearray(n_pieces * PIECE_BYTES)
+        payloads[number][place * PIECE_BYTES : place * PIECE_BYTES + len(piece)] = piece
         n_come[number] += 1
         if n_come[number] == n_pieces:
             yield id_, pickle.loads(payloads.pop(number))
+
+
+def pack_batches(id_: int, batches: Batches) -> Batches:
+    """An ``id_`` of its own keeps Spark from taking one job's cache for another's."""
+    return pack((id_, (batch.schema, batch.serialize())) for batch in batches)
+
+
+def unpack_batches(batches: Batches) -> Batches:
+    for _, (schema, payload) in unpack(batches):
+        yield pa.ipc.read_record_batch(payload, schema)
+
+
+def first_width(batches: Batches) -> Batches:
+    """That of the first vector in the only column, if there is one."""
+    for batch in batches:
+        if width := describe(batch)[0].width:
+            yield pa.record_batch({"width": pa.array([width], pa.int32())})
+            return
 
 
 def unbundle(
@@ -93,9 +117,9 @@ def _transposed(flat: pa.Array, width: int) -> pa.Array:
 
 
 def convert_partition(
-    function: Callable[[pa.RecordBatch], pa.RecordBatch], bundles: list[list[str]], batches: Batches
+    read: Callable[[Batches], Iterable[pa.RecordBatch]], bundles: list[list[str]], batches: Batches
 ) -> Batches:
-    for batch in filter(len, map(function, batches)):
+    for batch in filter(len, read(batches)):
         arrays = [_bundled([batch.column(name) for name in names]) for names in bundles]
         yield pa.record_batch(arrays, [f"c{place}" for place in range(len(arrays))])
 
@@ -135,23 +159,7 @@ def compute_group(compute: Compute, outputs: pa.Schema, batches: Batches) -> Bat
     if parts := [batch.remove_column(batch.num_columns - 1) for batch in batches]:
         rows = pa.concat_batches(parts)
         columns = rows.columns + pa.record_batch(list(compute(rows)), schema=outputs).columns
-        whole = pa.record_batch(columns, [f"c{place}" for place in range(len(columns))])
-        yield from pa.Table.from_batches([whole]).to_batches(_BATCH_ROWS)
-
-
-def scan_partition(scan: Scan, identity: str, order: str, batches: Batches) -> Batches:
-    """One row of outputs for each identity but 0. Rows that share one are next to each other."""
-    previous = 0
-    for rows, outputs in scan(batches):
-        identities = np.asarray(rows.column(identity))
-        kept = np.flatnonzero(
-            (identities != 0) & (identities != np.append(previous, identities[:-1]))
-        )
-        previous = identities[-1]
-        starts = np.arange(len(kept) + 1, dtype=np.int32) * outputs.shape[1]
-        lists = pa.ListArray.from_arrays(starts, outputs[kept].ravel())
-        columns = [identities[kept], rows.column(order).take(kept), lists]
-        yield pa.record_batch(columns, ["identity", "position", "outputs"])
+        yield from in_batches({f"c{place}": column for place, column in enumerate(columns)})
 
 
 def make_batches(make: Callable[[int], pa.RecordBatch], numbers: Batches) -> Batches:

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StringType, StructField, StructType
 
+from oss_spark.engines.dataset import Batches
 from oss_spark.engines.spark import session
 from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.errors import InputError
@@ -116,7 +117,11 @@ def _converted(
         name: from_arrow_type(stored) if (stored := conversion.type_of(name)) else rows.types[own]
         for name, own in sources.items()
     }
-    return rows.convert(lambda batch: conversion.apply(sources, data_rows(batch, layout)[0]), types)
+
+    def read(batches: Batches) -> Batches:
+        return (conversion.apply(sources, data_rows(batch, layout)[0]) for batch in batches)
+
+    return rows.convert(read, types)
 
 
 def _path(uri: str) -> Path:
