@@ -6,15 +6,31 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from oss_spark.engines.file_format import FileFormat
+from oss_spark.options import Label
 
 T = TypeVar("T")
 Batch: TypeAlias = pa.RecordBatch
 Batches = Iterator[Batch]
 # From a batch to one array, of Arrow or NumPy, for each new column.
 Compute = Callable[[Batch], Sequence[Any]]
+
+_REPEATED_ROWS = 2**15  # in a batch
+
+
+def side_by_side(left: Batch, right: Batch) -> Batch:
+    return pa.record_batch(left.columns + right.columns, left.schema.names + right.schema.names)
+
+
+def copies_in_batches(n_copies: Any) -> Iterator[Any]:
+    """Each row's number as often as ``n_copies`` says, in arrays of a bounded size."""
+    ends = np.cumsum(n_copies)
+    n_rows = ends[-1] if len(ends) else 0
+    for start in range(0, n_rows, _REPEATED_ROWS):
+        yield ends.searchsorted(np.arange(start, min(start + _REPEATED_ROWS, n_rows)), "right")
 
 
 class Total(Protocol):
@@ -24,6 +40,20 @@ class Total(Protocol):
     def value(self) -> Any: ...
 
     def add(self, term: Any) -> None: ...
+
+
+@dataclass(frozen=True)
+class Grouping:
+    group_of: Callable[[Batch], Any]  # numbers each row, from 0
+    inputs: Sequence[str]  # the columns that it reads
+    n_groups: int
+
+    def rows_by_group(self, batch: Batch) -> dict[int, Any]:
+        groups = np.asarray(self.group_of(batch.select(self.inputs)))
+        return {
+            group: np.flatnonzero(groups == group)
+            for group in np.flatnonzero(np.bincount(groups)).tolist()
+        }
 
 
 class Scan(Protocol):
@@ -91,8 +121,12 @@ class Dataset(ABC):
         """In ascending order of these columns, which `write` keeps. On threads, the rows must fit in memory."""
 
     @abstractmethod
-    def repeat(self, name: str) -> Self:
-        """Each row as many times as this column says."""
+    def where_among(self, name: str, labels: Sequence[Label]) -> Self:
+        """The rows in which this column holds one of these, as `read_labels` gives them."""
+
+    @abstractmethod
+    def repeat(self, n_copies: Callable[[Batch], Any], inputs: Sequence[str]) -> Self:
+        """Each row as often as ``n_copies`` says from its ``inputs``, which may be never."""
 
     @abstractmethod
     def with_constant(self, name: str, value: bool | str) -> Self: ...
@@ -135,16 +169,12 @@ class Dataset(ABC):
 
     @abstractmethod
     def map_groups(
-        self,
-        group_of: Callable[[Batch], Any],
-        inputs: Sequence[str],
-        n_groups: int,
-        compute: Compute,
-        outputs: pa.Schema,
+        self, grouping: Grouping, compute: Compute, outputs: pa.Schema, where: str | None = None
     ) -> AbstractContextManager[Self]:
         """With the columns ``outputs`` added, by a ``compute`` that sees a group's rows at once.
 
-        ``group_of`` numbers rows from ``inputs``. The result is cached for the block.
+        If ``where`` names an output, only rows in which it is true stay. The result is cached for
+        the block.
         """
 
     @abstractmethod

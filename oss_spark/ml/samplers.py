@@ -1,7 +1,7 @@
 """The samplers as pyspark.ml Estimators."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 from pyspark.ml import Estimator
@@ -10,6 +10,7 @@ from pyspark.ml.util import DefaultParamsReadable, MLWritable
 from pyspark.sql import DataFrame
 
 from oss_spark.engines.spark.dataset import SparkDataset, try_to_persist
+from oss_spark.engines.spark.plans import is_cheap
 from oss_spark.errors import InputError, python_messages, warn
 from oss_spark.ml.params import OptionParams
 from oss_spark.ml.persistence import WrapperReader, WrapperWriter
@@ -61,9 +62,10 @@ class _Sampler(OptionParams, Estimator[Any], DefaultParamsReadable[Any], MLWrita
             for name in ("weightCol", "weight_col")
             if wrapped.hasParam(name) and wrapped.isSet(name)
         ]
+        given = SparkDataset(dataset)
         with (
             python_messages(),
-            SparkDataset(dataset).cached() as rows,
+            nullcontext(given) if is_cheap(dataset) else given.cached() as rows,
             resampled(
                 rows, self.getLabelCol(), self._method, options, inherited=inherited
             ) as result,

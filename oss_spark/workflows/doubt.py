@@ -16,7 +16,8 @@ from oss_spark.core.scoring.model import Model
 from oss_spark.core.table.hashing import CLASS_BIT, minority_of, scramble
 from oss_spark.engines.dataset import Batch, Batches, Dataset
 from oss_spark.options import TrainOptions
-from oss_spark.workflows.selection import KEY, KIND, UNLABELLED, keys_of
+from oss_spark.workflows.lottery import KEY, keys_of
+from oss_spark.workflows.selection import KIND, UNLABELLED
 from oss_spark.workflows.training import train
 
 log = logging.getLogger(__name__)

@@ -1,8 +1,8 @@
 """Every sampler: the table with majority rows removed, or with minority rows added."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from operator import add
@@ -18,34 +18,38 @@ from oss_spark.core.resampling.sampling import (
     SELECTIONS,
     Sampling,
     require_possible,
-    tickets,
 )
+from oss_spark.core.resampling.space import Space
 from oss_spark.core.resampling.synthesis import Synthesis
 from oss_spark.core.table.hashing import minority_of
-from oss_spark.core.table.labels import ProtectedPositives
+from oss_spark.core.table.labels import ProtectedPositives, unlabelled_note
 from oss_spark.engines.dataset import Batch, Batches, Dataset
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import ResampleOptions
 from oss_spark.workflows.doubt import with_doubt
+from oss_spark.workflows.lottery import (
+    KEY,
+    SERIAL,
+    keys_of,
+    last_winning_ticket,
+    numbered,
+    range_of_last_ticket,
+    tickets_of,
+)
 from oss_spark.workflows.profiling import find_classes, profile_columns
 from oss_spark.workflows.selection import (
     BORDERLINE,
-    KEY,
     KIND,
     KINDS,
     REDUNDANT,
     SAFE,
-    SERIAL,
     collect_minority,
     judged,
-    keys_of,
 )
 
 log = logging.getLogger(__name__)
 
 KIND_COLUMN, DOUBT_COLUMN, SYNTHETIC_COLUMN = "kind", "doubt", "synthetic"  # that the user sees
-_VERDICT = [KEY, SERIAL, KIND]
-_N_COPIES = "\x1fcopies"
 
 Account = dict[str, Any]
 
@@ -77,28 +81,41 @@ def resampled(
     classes = ProtectedPositives(**vars(classes))
     inputs = replace(inputs, minority=classes.minority)
     require_possible(method, options, classes)
-    inputs, profile = profile_columns(own, inputs, classes, options)
-    sampling = Sampling.prepare(method, inputs, classes, profile, options)
+    sampling = Sampling(method, options, classes, inputs, unlabelled_note(classes.n_unlabelled))
+    space = None
+    if method in (*SELECTIONS, "smote"):
+        inputs, profile = profile_columns(own, inputs, classes, options)
+        sampling = replace(sampling, inputs=inputs, notes=profile.notes)
+        space = Space.learn(sampling, profile.collector.sample())
     log.info("Resampling")
-    others = sorted(set(own.names) - {*inputs.names, label})
-    with judged(source, sampling, [*others, label]) as rows:
-        by_kind = np.zeros(len(KINDS), np.int64)
-        if method in SELECTIONS:
-            by_kind = rows.select([KIND]).fold(_count_kinds, add, is_small=True)
-        if options.annotate:
-            result, notes = with_doubt(rows, inputs, doubt)
-            result = result.map_batches(_name_kinds, [KIND], pa.schema({kind: pa.string()}))
-            kinds = {name: int(n) for name, n in zip(KINDS, by_kind, strict=True) if name}
-            yield result.select([*source.names, *added]), sampling.annotation(kinds, notes)
-            return
-        account = sampling.account(int(by_kind[REDUNDANT]), int(by_kind[BORDERLINE]))
+    # Of several copies, these columns decide which stay.
+    tiebreaks = [*sorted(set(own.names) - {*inputs.names, label}), label]
+    labelled = source
+    if classes.n_unlabelled:
+        labelled = source.where_among(label, classes.positive + classes.negative)
+
+    with ExitStack() as stack:
         if method in OVERSAMPLERS:
-            new = _spelled(_new_rows(rows, source, sampling, account, inherited), carried)
-            new = new.with_constant(synthetic, True)
-            old = _repeated(rows, _is_safe).select(source.names)
-            yield old.with_constant(synthetic, False).union(new), account
+            account = sampling.account(0, 0)
+            if space:
+                account["notes"] = account["notes"] + shortage(classes.n_minority)
+                new = _synthesised(source, sampling, space, account["added"], inherited)
+            else:
+                new = stack.enter_context(_copied(source, sampling, tiebreaks, account["added"]))
+            new = _spelled(new, carried).with_constant(synthetic, True)
+            yield labelled.with_constant(synthetic, False).union(new), account
+        elif space is None:
+            account = sampling.account(0, 0)
+            kept = _under_sampled(labelled, sampling, tiebreaks, account["majority_after"])
+            yield stack.enter_context(kept), account
         else:
-            yield _staying(rows, sampling, account).select(source.names), account
+            rows = stack.enter_context(judged(source, sampling, space, tiebreaks))
+            by_kind = rows.select([KIND]).fold(_count_kinds, add, is_small=True)
+            if options.annotate:
+                yield _annotated(rows, source.names, sampling, by_kind, kind, doubt)
+            else:
+                account = sampling.account(int(by_kind[REDUNDANT]), int(by_kind[BORDERLINE]))
+                yield _selected(rows, account).select(source.names), account
 
 
 def _require_sense(
@@ -115,35 +132,61 @@ def _require_sense(
         )
 
 
-def _staying(rows: Dataset, sampling: Sampling, account: Account) -> Dataset:
+def _annotated(
+    rows: Dataset, names: list[str], sampling: Sampling, by_kind: Array, kind: str, doubt: str
+) -> tuple[Dataset, Account]:
+    result, notes = with_doubt(rows, sampling.inputs, doubt)
+    result = result.map_batches(_name_kinds, [KIND], pa.schema({kind: pa.string()}))
+    kinds = {name: int(n) for name, n in zip(KINDS, by_kind, strict=True) if name}
+    return result.select([*names, kind, doubt]), sampling.annotation(kinds, notes)
+
+
+def _selected(rows: Dataset, account: Account) -> Dataset:
+    """The safe rows, less those that go at random to reach a ratio."""
     if not account["removed_at_random"]:
-        return _repeated(rows, _is_safe)
-    last = _last_winning_ticket(rows, _is_safe_majority, account["majority_after"], sampling.n_rows)
-    return _repeated(
-        rows,
-        lambda batch: _is_minority(batch) | _is_safe_majority(batch) & (_tickets(batch) <= last),
+        return rows.repeat(_is_safe, [KIND])
+    n_kept = account["majority_after"]
+    n_safe = n_kept + account["removed_at_random"]
+    verdicts = [KEY, SERIAL, KIND]
+    last = last_winning_ticket(
+        rows.select(verdicts), lambda batch: _is_safe(batch) & _is_majority(batch), n_kept, n_safe
     )
+    return rows.repeat(lambda batch: _is_safe(batch) & _wins_or_is_minority(last, batch), verdicts)
 
 
-def _new_rows(
-    rows: Dataset, source: Dataset, sampling: Sampling, account: Account, inherited: Sequence[str]
-) -> Dataset:
-    if sampling.method == "smote":
-        account["notes"] = account["notes"] + shortage(sampling.classes.n_minority)
-        return _synthesised(source, sampling, account["added"], inherited)
-    # As many copies of every minority row, and one more of some.
-    each, remainder = divmod(account["added"], sampling.classes.n_minority)
-    last = _last_winning_ticket(rows, _is_minority, remainder, sampling.n_rows)
-    copies = _repeated(rows, lambda batch: _is_minority(batch) * (each + (_tickets(batch) <= last)))
-    return copies.select(source.names)
+@contextmanager
+def _under_sampled(
+    labelled: Dataset, sampling: Sampling, tiebreaks: list[str], n_kept: int
+) -> Iterator[Dataset]:
+    n_majority = sampling.classes.n_majority
+    _, max_ticket = range_of_last_ticket(n_kept, n_majority)
+    with numbered(labelled, sampling.inputs, sampling.n_rows, tiebreaks, max_ticket) as rows:
+        last = last_winning_ticket(rows.select([KEY, SERIAL]), _is_majority, n_kept, n_majority)
+        yield rows.repeat(partial(_wins_or_is_minority, last), [KEY, SERIAL]).select(labelled.names)
+
+
+@contextmanager
+def _copied(
+    source: Dataset, sampling: Sampling, tiebreaks: list[str], n_new: int
+) -> Iterator[Dataset]:
+    """As many copies of every minority row, and one more of some."""
+    inputs, n_minority = sampling.inputs, sampling.classes.n_minority
+    each, remainder = divmod(n_new, n_minority)
+    minority = source.where_among(inputs.label, inputs.minority)
+    with numbered(minority, inputs, n_minority, tiebreaks, max_ticket=-1) as rows:
+        last = last_winning_ticket(
+            rows.select([KEY, SERIAL]), lambda batch: ~_is_majority(batch), remainder, n_minority
+        )
+        copies = rows.repeat(lambda batch: each + (tickets_of(batch) <= last), [KEY, SERIAL])
+        yield copies.select(source.names)
 
 
 def _synthesised(
-    source: Dataset, sampling: Sampling, n_new: int, inherited: Sequence[str]
+    source: Dataset, sampling: Sampling, space: Space, n_new: int, inherited: Sequence[str]
 ) -> Dataset:
     """The new rows have only the features, the label and the ``inherited`` columns."""
     sampling.require_shareable_minority("use random-over")
-    minority, cloud = collect_minority(source, sampling, inherited)
+    minority, cloud = collect_minority(source, sampling, space, inherited)
     options = sampling.options
     parents = Parents.find(cloud, np.arange(len(minority)), options.block_rows)
     synthesis = Synthesis(minority, sampling.inputs.columns, parents, n_new, options.seed)
@@ -171,40 +214,6 @@ def _as_text(values: pa.Array) -> pa.Array:
     return (values.cast(pa.timestamp("us", "UTC")) if is_instant else values).cast(pa.string())
 
 
-def _repeated(rows: Dataset, n_copies: Callable[[Batch], Array]) -> Dataset:
-    """Each row as often as its verdict says, which may be never."""
-    counted = rows.map_batches(
-        lambda batch: [n_copies(batch).astype(np.int64)],
-        _VERDICT,
-        pa.schema({_N_COPIES: pa.int64()}),
-    )
-    return counted.repeat(_N_COPIES)
-
-
-def _last_winning_ticket(
-    rows: Dataset, takes_part: Callable[[Batch], Array], n_winners: int, n_rows: int
-) -> int:
-    """The highest of the ``n_winners`` lowest tickets, found in two passes with no sort."""
-    if not n_winners:
-        return -1
-    n_buckets = 1 << n_rows.bit_length() // 2  # about as many as each has rows
-    width = 2**63 // n_buckets
-
-    def drawn(batches: Batches) -> Iterator[Array]:
-        return (_tickets(batch)[takes_part(batch)] for batch in batches)
-
-    def count(batches: Batches) -> Any:
-        return sum(np.bincount(own // width, minlength=n_buckets) for own in drawn(batches))
-
-    def in_bucket(bucket: int, batches: Batches) -> list[int]:
-        return [ticket for own in drawn(batches) for ticket in own[own // width == bucket].tolist()]
-
-    sizes = rows.select(_VERDICT).fold(count, add, is_small=True)
-    bucket = int(sizes.cumsum().searchsorted(n_winners))
-    inside = rows.select(_VERDICT).fold(partial(in_bucket, bucket), add, is_small=True)
-    return sorted(inside)[n_winners - sizes[:bucket].sum() - 1]
-
-
 def _count_kinds(batches: Batches) -> Any:
     kinds = (np.asarray(batch.column(KIND)) for batch in batches)
     return sum(np.bincount(own, minlength=len(KINDS)) for own in kinds)
@@ -218,13 +227,9 @@ def _is_safe(batch: Batch) -> Array:
     return np.asarray(batch.column(KIND)) == SAFE
 
 
-def _is_minority(batch: Batch) -> Array:
-    return minority_of(keys_of(batch))
+def _is_majority(batch: Batch) -> Array:
+    return ~minority_of(keys_of(batch))
 
 
-def _is_safe_majority(batch: Batch) -> Array:
-    return _is_safe(batch) & ~_is_minority(batch)
-
-
-def _tickets(batch: Batch) -> Array:
-    return tickets(keys_of(batch), np.asarray(batch.column(SERIAL)))
+def _wins_or_is_minority(last_ticket: int, batch: Batch) -> Array:
+    return ~_is_majority(batch) | (tickets_of(batch) <= last_ticket)

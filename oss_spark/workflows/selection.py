@@ -1,4 +1,4 @@
-"""Number the copies of each row, and judge which majority rows one-sided selection removes.
+"""Judge which majority rows one-sided selection removes.
 
 One shuffle brings identical rows, or whole regions of space, together. The majority stays in the
 tasks. Only the minority, and the majority rows that are nearest to it, reach the driver.
@@ -13,19 +13,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from oss_spark.core.features.input_schema import IS_MINORITY
 from oss_spark.core.jit import Array
 from oss_spark.core.neighbours.search import Points
 from oss_spark.core.neighbours.selection import STEPS, condense_in_batch, find_links
 from oss_spark.core.neighbours.slabs import Cloud, select_in_blocks
-from oss_spark.core.resampling.sampling import REGION_VALUES, SELECTIONS, Sampling, number_copies
-from oss_spark.core.table.hashing import find_distinct, minority_of, row_keys
+from oss_spark.core.resampling.sampling import Sampling, number_copies
+from oss_spark.core.resampling.space import Space
+from oss_spark.core.table.hashing import find_distinct, minority_of
 from oss_spark.core.table.labels import read_labels
-from oss_spark.engines.dataset import Batch, Batches, Dataset
+from oss_spark.engines.dataset import Batch, Batches, Dataset, Grouping
+from oss_spark.workflows.lottery import KEY, SERIAL, by_copies, keys_of
 
-# The columns that `judged` adds. They hold no null, which Spark 3.5 would hand over as a float.
-KEY = "\x1fkey"  # the row hash, with the class
-SERIAL = "\x1fserial"  # the row's place among its copies
 KIND = "\x1fkind"  # a place in KINDS
 UNLABELLED, SAFE, REDUNDANT, BORDERLINE = range(4)
 KINDS = None, "safe", "redundant", "borderline or noisy"
@@ -35,75 +33,65 @@ _OUTPUTS = pa.schema({KEY: pa.int64(), SERIAL: pa.int64(), KIND: pa.int8(), _STA
 
 
 @contextmanager
-def judged(rows: Dataset, sampling: Sampling, tiebreak_columns: list[str]) -> Iterator[Dataset]:
-    """``rows`` with their verdicts. ``tiebreak_columns`` decide which of several copies stay."""
-    is_exact = sampling.method in SELECTIONS and sampling.is_exact
+def judged(
+    rows: Dataset, sampling: Sampling, space: Space, tiebreak_columns: list[str]
+) -> Iterator[Dataset]:
+    """``rows`` with ``KEY``, ``SERIAL`` and ``KIND``. ``tiebreak_columns`` decide which of several copies stay."""
     minority = None
-    if is_exact:
+    if sampling.is_exact:
         sampling.require_shareable_minority("search in blocks with --block-rows 4096")
-        _, cloud = collect_minority(rows, sampling)
+        _, cloud = collect_minority(rows, sampling, space)
         minority = cloud.points(np.arange(len(cloud.keys)))
-    group_of, n_groups = _grouping(rows, sampling)
-    compute = partial(_judge_group, sampling, minority, tiebreak_columns)
-    with rows.map_groups(group_of, sampling.inputs.names, n_groups, compute, _OUTPUTS) as result:
+    compute = partial(_judge_group, sampling, space, minority, tiebreak_columns)
+    with rows.map_groups(_grouping(rows, sampling, space), compute, _OUTPUTS) as result:
         if minority is not None and "tomek" in STEPS[sampling.method]:
-            result = _with_links(result, sampling, minority)
+            result = _with_links(result, sampling, space, minority)
         yield result
 
 
 def collect_minority(
-    rows: Dataset, sampling: Sampling, others: Sequence[str] = ()
+    rows: Dataset, sampling: Sampling, space: Space, others: Sequence[str] = ()
 ) -> tuple[Batch, Cloud]:
     """Its distinct rows in key order: their features, label and ``others``; and the same as points."""
     inputs = sampling.inputs
     names = list(dict.fromkeys([*sampling.inputs.needed, *others]))
-
-    def pick(batches: Batches) -> list[Batch]:
-        return [own.filter(own.column(IS_MINORITY)) for own in map(inputs.labelled, batches)]
-
-    batch = pa.concat_batches(rows.select(names).fold(pick, add))
+    minority = rows.select(names).where_among(inputs.label, inputs.minority)
+    batch = inputs.labelled(pa.concat_batches(minority.fold(list, add, is_small=True)))
     keys = inputs.keys(batch)
     first, places = find_distinct(keys)
     if sampling.method == "smote":  # rows with one key can differ, as two times within an hour do
         chosen = np.flatnonzero(number_copies(batch, places, names) == 0)
         first[places[chosen]] = chosen
     distinct = batch.select(names).take(first)
-    return distinct, _cloud(sampling, distinct, keys[first], np.bincount(places))
+    return distinct, space.cloud(distinct, keys[first], np.bincount(places))
 
 
-def keys_of(batch: Batch) -> Array:
-    return np.asarray(batch.column(KEY)).view(np.uint64).copy()
+def _grouping(rows: Dataset, sampling: Sampling, space: Space) -> Grouping:
+    if sampling.is_exact:
+        return by_copies(rows, sampling.inputs, sampling.n_rows)
+    # Half of the tree's nodes are leaves, which are the regions.
+    leaves = np.cumsum(space.regions.children == 0) - 1
 
+    def region_of(batch: Batch) -> Array:
+        return leaves[space.regions.locate(space.values(batch))]
 
-def _grouping(rows: Dataset, sampling: Sampling) -> tuple[Callable[[Batch], Array], int]:
-    if sampling.method in SELECTIONS and not sampling.is_exact:
-        # Half of the tree's nodes are leaves, which are the regions.
-        leaves = np.cumsum(sampling.regions.children == 0) - 1
-        return lambda batch: leaves[sampling.regions.locate(sampling.values(batch))], int(
-            leaves[-1]
-        ) + 1
-    n_values = sampling.n_rows * (len(rows.names) + len(sampling.metric.scales)) // 2
-    n_groups = rows.parallelism + n_values // REGION_VALUES
-
-    def by_hash(batch: Batch) -> Array:
-        keys = row_keys(batch, sampling.inputs.columns, np.zeros(len(batch), bool), seed=0)
-        return (keys >> np.uint64(32)).astype(np.int64) % n_groups
-
-    return by_hash, n_groups
+    return Grouping(region_of, sampling.inputs.names, int(leaves[-1]) + 1)
 
 
 def _judge_group(
-    sampling: Sampling, minority: Points | None, tiebreak_columns: list[str], group: Batch
+    sampling: Sampling,
+    space: Space,
+    minority: Points | None,
+    tiebreak_columns: list[str],
+    group: Batch,
 ) -> list[Array]:
     batch = sampling.inputs.labelled(group)
     keys = sampling.inputs.keys(batch)
     first, places = find_distinct(keys)
     counts, linked = np.bincount(places).astype(np.float64), np.zeros(len(first))
-    staying, steps = counts, STEPS.get(sampling.method, ())
-    if len(batch) and steps and (minority is None or "cnn" in steps):
-        cloud = _cloud(
-            sampling, batch.select(sampling.inputs.names).take(first), keys[first], counts
-        )
+    staying, steps = counts, STEPS[sampling.method]
+    if len(batch) and (minority is None or "cnn" in steps):
+        cloud = space.cloud(batch.select(sampling.inputs.names).take(first), keys[first], counts)
         if minority is None:
             options = sampling.options
             staying, linked = select_in_blocks(
@@ -112,7 +100,7 @@ def _judge_group(
         else:
             staying = counts.copy()
             for part in cloud.shards(np.flatnonzero(~minority_of(cloud.keys))):
-                staying[part] = condense_in_batch(cloud.points(part), minority, sampling.anchor)
+                staying[part] = condense_in_batch(cloud.points(part), minority, space.anchor)
     serials = number_copies(batch, places, tiebreak_columns)
     kinds = np.where(serials < linked[places], BORDERLINE, SAFE)
     kinds[serials >= staying[places]] = REDUNDANT
@@ -125,14 +113,14 @@ def _judge_group(
     return spread
 
 
-def _with_links(rows: Dataset, sampling: Sampling, minority: Points) -> Dataset:
+def _with_links(rows: Dataset, sampling: Sampling, space: Space, minority: Points) -> Dataset:
     """The exact Tomek links, found by a few passes over what condensing left of the majority."""
     majority = rows.select([*sampling.inputs.names, KEY, _STAYING])
 
     def over_majority(
         function: Callable[[Iterable[Points]], Any], merge: Callable[[Any, Any], Any]
     ) -> Any:
-        return majority.fold(partial(_on_points, sampling, function), merge, n_rows=sampling.n_rows)
+        return majority.fold(partial(_on_points, space, function), merge, n_rows=sampling.n_rows)
 
     links = find_links(over_majority, minority)
 
@@ -146,19 +134,12 @@ def _with_links(rows: Dataset, sampling: Sampling, minority: Points) -> Dataset:
     return rows.map_batches(mark, [KEY, SERIAL, KIND], pa.schema({KIND: pa.int8()}))
 
 
-def _on_points(
-    sampling: Sampling, function: Callable[[Iterable[Points]], Any], batches: Batches
-) -> Any:
+def _on_points(space: Space, function: Callable[[Iterable[Points]], Any], batches: Batches) -> Any:
     def shards() -> Iterator[Points]:
         for batch in batches:
             staying = np.asarray(batch.column(_STAYING))
             if len(kept := np.flatnonzero(staying)):
-                cloud = _cloud(sampling, batch, keys_of(batch), staying)
+                cloud = space.cloud(batch, keys_of(batch), staying)
                 yield from map(cloud.points, cloud.shards(kept))
 
     return function(shards())
-
-
-def _cloud(sampling: Sampling, batch: Batch, keys: Array, counts: Array) -> Cloud:
-    values = partial(sampling.values(batch).take, axis=0)
-    return Cloud(sampling.metric, keys, counts.astype(np.float64), values)

@@ -5,21 +5,16 @@ hash of the other columns, and a rule that keeps n of them keeps the first n.
 """
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from oss_spark.core import tuning
-from oss_spark.core.features.input_schema import InputSchema, Profile
+from oss_spark.core.features.input_schema import InputSchema
 from oss_spark.core.jit import Array
-from oss_spark.core.neighbours.blocks import Cuts
-from oss_spark.core.neighbours.distance import Metric, stacked
-from oss_spark.core.neighbours.search import Points
-from oss_spark.core.neighbours.slabs import Cloud
 from oss_spark.core.table.columns import describe, is_time
-from oss_spark.core.table.hashing import ONE, minority_of, row_keys, scramble
+from oss_spark.core.table.hashing import ONE, row_keys, scramble
 from oss_spark.core.table.labels import Classes, unlabelled_note
 from oss_spark.errors import InputError
 from oss_spark.options import SamplerOptions
@@ -37,36 +32,7 @@ class Sampling:
     options: SamplerOptions
     classes: Classes
     inputs: InputSchema
-    metric: Metric
-    anchor: Points  # x0: the majority row with the lowest hash
-    regions: Cuts
     notes: list[str]
-
-    @classmethod
-    def prepare(
-        cls,
-        method: str,
-        inputs: InputSchema,
-        classes: Classes,
-        profile: Profile,
-        options: SamplerOptions,
-    ) -> "Sampling":
-        sizes = classes.n_majority, classes.n_minority
-        notes = profile.notes
-        sample = profile.collector.sample()
-        values = stacked(sample.rows, inputs.columns)
-        metric = Metric.learn(inputs.columns, values, sample, sizes, options.scale)
-        cloud = Cloud(
-            metric, sample.keys, sample.counts, partial(metric.values(values).take, axis=0)
-        )
-        majority = np.flatnonzero(~minority_of(sample.keys))
-        region_rows = max(REGION_VALUES // values.shape[1], 16 * options.block_rows)
-        regions = Cuts.learn(
-            cloud.values(majority), metric, len(majority) * region_rows / sum(sizes)
-        )
-        return cls(
-            method, options, classes, inputs, metric, cloud.points(majority[:1]), regions, notes
-        )
 
     @property
     def n_rows(self) -> int:
@@ -78,13 +44,11 @@ class Sampling:
         is_walk = self.options.condense == "sequential" and self.method != "tomek"
         return not (self.options.block_rows or is_walk)
 
-    def values(self, batch: pa.RecordBatch) -> Array:
-        return self.metric.values(stacked(batch, self.inputs.columns))
-
     def require_shareable_minority(self, remedy: str) -> None:
-        if self.classes.n_minority * len(self.metric.scales) > MAX_SHARED_VALUES:
+        width = sum(column.width for column in self.inputs.columns)
+        if self.classes.n_minority * width > MAX_SHARED_VALUES:
             raise InputError(
-                f"The minority has {self.classes.n_minority:,} rows of {len(self.metric.scales):,} "
+                f"The minority has {self.classes.n_minority:,} rows of {width:,} "
                 f"features, over the limit of {MAX_SHARED_VALUES:,} values; {remedy}."
             )
 

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.table.columns import describe
+from oss_spark.core.table.labels import is_among, read_labels
 from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import (
     count_threads,
@@ -21,15 +22,26 @@ from oss_spark.core.threads import (
     share_among_threads,
     single_threaded_blas,
 )
-from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scanning, T
+from oss_spark.engines.dataset import (
+    Batch,
+    Batches,
+    Compute,
+    Dataset,
+    Grouping,
+    Scanning,
+    T,
+    copies_in_batches,
+    side_by_side,
+)
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.local.store import Load, Store
+from oss_spark.options import Label
 
 # Given the columns that are wanted, it yields a way to load each batch, so that threads can load
 # side by side. The batches have the same rows every time, and may have further columns.
 Read = Callable[[list[str]], Iterable[Load]]
 
-_BATCH_ROWS = 2**15  # of repeated or sorted rows
+_BATCH_ROWS = 2**15  # of sorted rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,15 +126,18 @@ class LocalDataset(Dataset):
 
         return replace(self, read=read)
 
-    def repeat(self, name: str) -> "LocalDataset":
+    def where_among(self, name: str, labels: Sequence[Label]) -> "LocalDataset":
+        def make(wanted: list[str], batch: Batch) -> Batch:
+            return batch.select(wanted).filter(is_among(read_labels(batch.column(name)), labels))
+
+        return self.derive(self.types, lambda wanted: [*wanted, name], make)
+
+    def repeat(self, n_copies: Callable[[Batch], Any], inputs: Sequence[str]) -> "LocalDataset":
         def read(names: list[str]) -> Iterator[Load]:
-            for load in self.read(list(dict.fromkeys([*names, name]))):
+            for load in self.read(list(dict.fromkeys([*names, *inputs]))):
                 batch = load()
-                ends = np.asarray(batch.column(name)).cumsum()
-                n_copies = ends[-1] if len(ends) else 0
-                for start in range(0, n_copies, _BATCH_ROWS):
-                    copies = np.arange(start, min(start + _BATCH_ROWS, n_copies))
-                    yield partial(batch.take, ends.searchsorted(copies, "right"))
+                for rows in copies_in_batches(n_copies(batch.select(inputs))):
+                    yield partial(batch.select(names).take, rows)
 
         return replace(self, read=read)
 
@@ -164,7 +179,7 @@ class LocalDataset(Dataset):
             if added.keys().isdisjoint(wanted):
                 return batch
             new = pa.record_batch(list(compute(batch.select(inputs))), schema=outputs)
-            return _side_by_side(batch.select([name for name in wanted if name not in added]), new)
+            return side_by_side(batch.select([name for name in wanted if name not in added]), new)
 
         return self.derive(self.types | added, needs, make)
 
@@ -197,21 +212,13 @@ class LocalDataset(Dataset):
 
     @contextmanager
     def map_groups(
-        self,
-        group_of: Callable[[Batch], Any],
-        inputs: Sequence[str],
-        n_groups: int,
-        compute: Compute,
-        outputs: pa.Schema,
+        self, grouping: Grouping, compute: Compute, outputs: pa.Schema, where: str | None = None
     ) -> Iterator["LocalDataset"]:
         """The rows keep their order, and only the new columns stay in memory."""
         store = Store(may_spill=not self.is_in_memory)
 
         def part_by_group(batch: Batch) -> tuple[int, dict[int, tuple[Any, Load]]]:
-            groups = np.asarray(group_of(batch.select(inputs)))
-            rows = {
-                g: np.flatnonzero(groups == g) for g in np.flatnonzero(np.bincount(groups)).tolist()
-            }
+            rows = grouping.rows_by_group(batch)
             return len(batch), {g: (own, store.keep(batch.take(own))) for g, own in rows.items()}
 
         starts, positions, pieces = [0], defaultdict(list), defaultdict(list)
@@ -229,7 +236,8 @@ class LocalDataset(Dataset):
             new = pa.concat_batches(map_on_threads(run, list(positions), self.n_jobs))
         places = np.empty(starts[-1], np.int64)
         places[np.concatenate([*chain.from_iterable(positions.values())])] = np.arange(len(places))
-        yield self._beside(new.take(places), starts)
+        result = self._beside(new.take(places), starts)
+        yield result.where(where) if where else result
 
     def scan_groups(
         self, job: Scanning, others: "LocalDataset | None", keeps_order: bool
@@ -291,7 +299,7 @@ class LocalDataset(Dataset):
             if not (own := [name for name in names if name not in added]):
                 return (partial(part.select, names) for part in parts)
             return (
-                partial(lambda load, part: _side_by_side(load().select(own), part), *pair)
+                partial(lambda load, part: side_by_side(load().select(own), part), *pair)
                 for pair in zip(self.read(own), parts, strict=True)
             )
 
@@ -306,7 +314,3 @@ class _Total:
     def add(self, term: Any) -> None:
         with self._lock:
             self.value = self.value + term
-
-
-def _side_by_side(left: Batch, right: Batch) -> Batch:
-    return pa.record_batch(left.columns + right.columns, left.schema.names + right.schema.names)

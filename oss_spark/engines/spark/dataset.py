@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
-from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Scanning, T, Total
+from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Grouping, Scanning, T, Total
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.spark import shipping
 from oss_spark.engines.spark.handover import MANY_COLUMNS, arrow_type, as_struct, as_udf, bundle
@@ -24,20 +24,26 @@ from oss_spark.engines.spark.readiness import common_version, require_ready_exec
 from oss_spark.engines.spark.scanning import IDENTITY, RUNS, Relay
 from oss_spark.engines.spark.writing import write_parts
 from oss_spark.errors import raised_remotely
+from oss_spark.options import Label
 
 _HUGE = 10**8  # from this many rows, results are merged by _MERGE_WIDTH tasks before one
 _MERGE_WIDTH = 64
 _BUCKET_EVENTS = 2**20  # that one task of a scan gets, on average
 _JOINED_VALUES = 2**25  # that one task of the join gets
-_GROUP, _RESULT, _PLACE = "\x1fgroup", "\x1fresult", "\x1fplace"
+_RESULT, _PLACE = "\x1fresult", "\x1fplace"
 
 
 class _Shortcut(NamedTuple):
     """A way for Python to get some columns without their becoming Spark's rows, which is slow."""
 
     source: "SparkDataset"
-    read: Callable[[Batches], Iterable[Batch]]  # from the source's batches
-    names: dict[str, str]  # by a column's place in the dataset, its name in the batches read
+    read: shipping.Read  # from the source's batches
+    places: set[str]  # the columns that it gives, named as in the dataset's frame
+
+    @classmethod
+    def of(cls, source: "SparkDataset", read: shipping.Read, own: dict[str, str]) -> "_Shortcut":
+        """For a ``read`` that gives the columns under the names that ``own`` has places for."""
+        return cls(source, partial(shipping.rename_columns, read, own), set(own.values()))
 
 
 class SparkDataset(Dataset):
@@ -97,12 +103,14 @@ class SparkDataset(Dataset):
     def where(self, name: str) -> "SparkDataset":
         return _view(self._frame.where(self[name]), self._own)
 
+    def where_among(self, name: str, labels: Sequence[Label]) -> "SparkDataset":
+        return _view(self._frame.where(self[name].isin(*labels)), self._own)
+
     def sorted_by(self, names: Iterable[str]) -> "SparkDataset":
         return _view(self._frame.orderBy(*(self[name] for name in names)), self._own)
 
-    def repeat(self, name: str) -> "SparkDataset":
-        copies = F.explode(F.array_repeat(self[name], self[name].cast("int")))
-        return self.with_expressions({name: copies})
+    def repeat(self, n_copies: Callable[[Batch], Any], inputs: Sequence[str]) -> "SparkDataset":
+        return self.convert(partial(shipping.repeat_rows, n_copies, inputs), self.types)
 
     def with_constant(self, name: str, value: bool | str) -> "SparkDataset":
         return self.with_expressions({name: F.lit(value)})
@@ -124,6 +132,18 @@ class SparkDataset(Dataset):
         return SparkDataset(numbers.map(partial(shipping.make_batches, make), schema), names)
 
     def map_batches(
+        self, compute: Compute, inputs: Sequence[str], outputs: pa.Schema
+    ) -> "SparkDataset":
+        result = self._with_udf(compute, inputs, outputs)
+        if not (self._shortcut and self._shortcut.places >= {self._own[name] for name in inputs}):
+            return result
+        source, read, places = self._shortcut
+        given = {name: self._own[name] for name in inputs}
+        made = pa.schema([field.with_name(result._own[field.name]) for field in outputs])
+        read = partial(shipping.add_columns, read, given, compute, made)
+        return _view(result._frame, result._own, _Shortcut(source, read, places | {*made.names}))
+
+    def _with_udf(
         self, compute: Compute, inputs: Sequence[str], outputs: pa.Schema
     ) -> "SparkDataset":
         """The other columns never leave the JVM."""
@@ -169,21 +189,13 @@ class SparkDataset(Dataset):
 
     @contextmanager
     def map_groups(
-        self,
-        group_of: Callable[[Batch], Any],
-        inputs: Sequence[str],
-        n_groups: int,
-        compute: Compute,
-        outputs: pa.Schema,
+        self, grouping: Grouping, compute: Compute, outputs: pa.Schema, where: str | None = None
     ) -> Iterator["SparkDataset"]:
-        grouped = self.map_batches(
-            lambda batch: [pa.array(group_of(batch), pa.int32())],
-            inputs,
-            pa.schema({_GROUP: pa.int32()}),
-        )._partitioned_by(_GROUP, n_groups)
-        schema = numbered([*self.types.values(), *map(from_arrow_type, outputs.types)])
-        df = grouped.map(partial(shipping.compute_group, compute, outputs), schema)
-        with SparkDataset(df, [*self.names, *outputs.names]).cached() as result:
+        """The rows are shuffled as whole Arrow batches."""
+        routed = SparkDataset(self.map(partial(shipping.route_groups, grouping), shipping.PACKED))
+        types = self.types | {field.name: from_arrow_type(field.type) for field in outputs}
+        run = partial(shipping.compute_group, compute, outputs, where)
+        with routed._partitioned_by("id", grouping.n_groups).convert(run, types).cached() as result:
             yield result
 
     def scan_groups(
@@ -242,8 +254,8 @@ class SparkDataset(Dataset):
             yield self
             return
         with wanted._packed() as packed:
-            places = {own: name for name, own in wanted._own.items()}
-            yield _view(self._frame, self._own, _Shortcut(packed, shipping.unpack_batches, places))
+            shortcut = _Shortcut.of(packed, shipping.unpack_batches, wanted._own)
+            yield _view(self._frame, self._own, shortcut)
 
     @contextmanager
     def _packed(self) -> Iterator["SparkDataset"]:
@@ -270,11 +282,11 @@ class SparkDataset(Dataset):
         """``function`` gets each partition's batches, with the columns under their own names."""
         require_ready_executors(self._frame.sparkSession)
         names, shortcut = self.names, self._shortcut
-        if shortcut and shortcut.names.keys() >= set(self._own.values()):
-            read, known_as = shortcut.read, [shortcut.names[own] for own in self._own.values()]
+        if shortcut and shortcut.places >= set(self._own.values()):
+            read, places = shortcut.read, list(self._own.values())
 
             def run_on_source(batches: Batches) -> Iterable[Batch]:
-                return function(own.select(known_as).rename_columns(names) for own in read(batches))
+                return function(own.select(places).rename_columns(names) for own in read(batches))
 
             return shortcut.source.map(run_on_source, schema)
 
@@ -288,9 +300,7 @@ class SparkDataset(Dataset):
         picks = (f"{rows._as_one(own)} as c{place}" for place, own in enumerate(bundles))
         return rows._frame.selectExpr(*picks).mapInArrow(run, schema)
 
-    def convert(
-        self, read: Callable[[Batches], Iterable[Batch]], types: Mapping[str, DataType]
-    ) -> "SparkDataset":
+    def convert(self, read: shipping.Read, types: Mapping[str, DataType]) -> "SparkDataset":
         """``read`` makes of a partition's batches others, with the columns ``types``."""
         bundles, own = bundle(list(types), types, fewest_numbers=MANY_COLUMNS), {}
         for place, names in enumerate(bundles):
@@ -298,8 +308,8 @@ class SparkDataset(Dataset):
                 own[name] = f"c{place}[{index}]" if names[1:] else f"c{place}"
         schema = numbered(ArrayType(types[n[0]]) if n[1:] else types[n[0]] for n in bundles)
         frame = self.map(partial(shipping.convert_partition, read, bundles), schema)
-        shortcut = _Shortcut(self, read, {own[name]: name for name in types})
-        return _view(frame, {name: own[name] for name in types}, shortcut)
+        own = {name: own[name] for name in types}
+        return _view(frame, own, _Shortcut.of(self, read, own))
 
     @property
     def _is_spark_4_1_or_later(self) -> bool:

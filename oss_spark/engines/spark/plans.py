@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 _CHEAP_STEP = re.compile(
     r"(Project|Filter|Union|Range|LocalRelation|InMemoryRelation)\b|Relation .* (parquet|orc)$"
 )
+_COSTLY_OR_RANDOM = re.compile(r"\b(UDF|rand|randn|randstr|uniform|uuid|shuffle)\(")
 _INDENT = " :+-"
 
 
@@ -19,7 +20,7 @@ def is_cheap(df: DataFrame) -> bool:
         depth = len(line) - len(step)
         if not step or (cache_depth is not None and depth > cache_depth):
             continue  # how a cache was filled costs nothing now
-        if not _CHEAP_STEP.match(step) or "UDF(" in step:
+        if not _CHEAP_STEP.match(step) or _COSTLY_OR_RANDOM.search(step):
             return False
         cache_depth = depth if step.startswith("InMemoryRelation") else None
     return True

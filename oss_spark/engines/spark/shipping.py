@@ -14,13 +14,15 @@ import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.table.columns import describe
-from oss_spark.engines.dataset import Batches, Compute
+from oss_spark.engines.dataset import Batches, Compute, Grouping, copies_in_batches, side_by_side
 
 # Python's objects travel as rows. Spark 3.5 caps a batch at 10,000 rows but at no size, so each
 # object is cut into pieces that are small enough for a batch of them to fit in a small heap.
 PACKED = "id int, item long, n_pieces int, place int, piece binary"
 PIECE_BYTES = 2**12
 _BATCH_ROWS = 10_000
+
+Read = Callable[[Batches], Iterable[pa.RecordBatch]]  # from a partition's batches to others
 
 
 def pack(items: Iterable[tuple[int, Any]]) -> Batches:
@@ -73,7 +75,12 @@ def assemble(rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Any]]:
 
 def pack_batches(id_: int, batches: Batches) -> Batches:
     """An ``id_`` of its own keeps Spark from taking one job's cache for another's."""
-    return pack((id_, (batch.schema, batch.serialize())) for batch in batches)
+    return pack((id_, _serialised(batch)) for batch in batches)
+
+
+def _serialised(batch: pa.RecordBatch) -> tuple[pa.Schema, pa.Buffer]:
+    """To pickle a slice would copy all that it was cut from."""
+    return batch.schema, batch.serialize()
 
 
 def unpack_batches(batches: Batches) -> Batches:
@@ -116,9 +123,7 @@ def _transposed(flat: pa.Array, width: int) -> pa.Array:
     return pa.array(by_column(values[: len(flat)]), mask=is_null)
 
 
-def convert_partition(
-    read: Callable[[Batches], Iterable[pa.RecordBatch]], bundles: list[list[str]], batches: Batches
-) -> Batches:
+def convert_partition(read: Read, bundles: list[list[str]], batches: Batches) -> Batches:
     for batch in filter(len, read(batches)):
         arrays = [_bundled([batch.column(name) for name in names]) for names in bundles]
         yield pa.record_batch(arrays, [f"c{place}" for place in range(len(arrays))])
@@ -154,12 +159,44 @@ def run_partition(run: Callable[[int, list[Any]], object], batches: Batches) -> 
     return pack((task, run(task, items.pop(task))) for task in list(items))
 
 
-def compute_group(compute: Compute, outputs: pa.Schema, batches: Batches) -> Batches:
-    """A partition is one group. Its last column, the group's number, is dropped."""
-    if parts := [batch.remove_column(batch.num_columns - 1) for batch in batches]:
+def route_groups(grouping: Grouping, batches: Batches) -> Batches:
+    return pack(
+        (group, _serialised(batch.take(rows)))
+        for batch in batches
+        for group, rows in grouping.rows_by_group(batch).items()
+    )
+
+
+def compute_group(
+    compute: Compute, outputs: pa.Schema, where: str | None, batches: Batches
+) -> Batches:
+    """A partition is one group."""
+    if parts := list(unpack_batches(batches)):
         rows = pa.concat_batches(parts)
-        columns = rows.columns + pa.record_batch(list(compute(rows)), schema=outputs).columns
-        yield from in_batches({f"c{place}": column for place, column in enumerate(columns)})
+        del parts
+        rows = side_by_side(rows, pa.record_batch(list(compute(rows)), schema=outputs))
+        yield from in_batches(rows.filter(rows.column(where)) if where else rows)
+
+
+def repeat_rows(
+    n_copies: Callable[[pa.RecordBatch], Any], inputs: Sequence[str], batches: Batches
+) -> Batches:
+    for batch in batches:
+        yield from map(batch.take, copies_in_batches(n_copies(batch.select(inputs))))
+
+
+def rename_columns(read: Read, new_names: dict[str, str], batches: Batches) -> Batches:
+    for batch in read(batches):
+        yield batch.select(list(new_names)).rename_columns(list(new_names.values()))
+
+
+def add_columns(
+    read: Read, inputs: dict[str, str], compute: Compute, outputs: pa.Schema, batches: Batches
+) -> Batches:
+    """``inputs`` has, for each name that ``compute`` knows, the column of the batches."""
+    for batch in read(batches):
+        given = batch.select(list(inputs.values())).rename_columns(list(inputs))
+        yield side_by_side(batch, pa.record_batch(list(compute(given)), schema=outputs))
 
 
 def make_batches(make: Callable[[int], pa.RecordBatch], numbers: Batches) -> Batches:
