@@ -1,5 +1,6 @@
 """Read delimited text or JSON Lines on Spark: once for the census, then by the chosen types."""
 
+import codecs
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +10,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import StringType, StructField, StructType
+from pyspark.sql.types import BooleanType, StringType, StructField, StructType
 
 from oss_spark.engines.dataset import Batches
 from oss_spark.engines.spark import session
@@ -19,7 +20,8 @@ from oss_spark.io.options import ReadOptions
 from oss_spark.io.paths import for_spark, locate
 from oss_spark.io.text.census import FILE, MALFORMED, Census, data_rows, take_census
 from oss_spark.io.text.conversion import Conversion, Needs
-from oss_spark.io.text.layout import Layout, find_line
+from oss_spark.io.text.layout import LAYOUT_OPTIONS, Layout, find_line
+from oss_spark.io.text.splitting import LINE, split_lines
 
 Sort = Callable[[SparkDataset], SparkDataset]  # puts rows that come straight from files in order
 
@@ -33,10 +35,23 @@ def read_delimited(
     text_partitions: list[str],
     in_order: Sort,
 ) -> SparkDataset:
-    rows = _as_strings(paths, layout, given, text_partitions)
-    layout.columns_among(rows.names, (), needs.names)  # a wrong name must not cost a pass
-    count = partial(take_census, layout.names, needs.label, layout, needs.missing_words(options))
-    census = rows.fold(count, Census.merge)
+    def strings(layout: Layout, by_lines: bool, sort: Sort = lambda rows: rows) -> SparkDataset:
+        if by_lines:
+            return _split_by_arrow(paths, layout, given, text_partitions, sort)
+        return sort(_split_by_spark(paths, layout, given, text_partitions))
+
+    def census_of(rows: SparkDataset) -> Census:
+        layout.columns_among(rows.names, (), needs.names)  # a wrong name must not cost a pass
+        missing = needs.missing_words(options)
+        return rows.fold(
+            partial(take_census, layout.names, needs.label, layout, missing), Census.merge
+        )
+
+    by_lines = _has_plain_lines(layout, given)
+    census = census_of(strings(layout, by_lines))
+    if census.malformed and by_lines:  # Spark's parser tells which files are at fault, if any is
+        by_lines = False
+        census = census_of(strings(layout, by_lines))
     for file in sorted(census.malformed | census.doubtful):
         layout.audit(_path(file))
     if census.malformed and not layout.has_line_breaks:  # the audit passed, so quotes hold them
@@ -49,8 +64,9 @@ def read_delimited(
     conversion = Conversion.choose(
         census, needs, options, lambda file, *found: layout.find_value(_path(file), *found)
     )
+    rows = strings(layout, by_lines, in_order)
     names = layout.columns_among(rows.names, conversion.empty, needs.names)
-    return _converted(in_order(rows), conversion.sources(names, needs), layout, conversion)
+    return _converted(rows, conversion.sources(names, needs), layout, conversion)
 
 
 def read_json(
@@ -75,7 +91,29 @@ def read_json(
     return _converted(in_order(rows), sources, None, conversion)
 
 
-def _as_strings(
+def _has_plain_lines(layout: Layout, given: dict[str, str]) -> bool:
+    """Whether each line is one row in UTF-8, and no read option asks for Spark's own parser."""
+    is_irregular = layout.has_line_breaks or layout.is_padded or layout.titles
+    has_other_options = given.keys() - LAYOUT_OPTIONS - {"basePath", "recursiveFileLookup"}
+    return codecs.lookup(layout.encoding).name == "utf-8" and not (
+        is_irregular or has_other_options
+    )
+
+
+def _split_by_arrow(
+    paths: list[Path], layout: Layout, given: dict[str, str], text_partitions: list[str], sort: Sort
+) -> SparkDataset:
+    """The same columns as `_split_by_spark` gives. Spark only cuts the files into lines."""
+    schema = StructType([StructField(name, StringType()) for name in ["_line", *text_partitions]])
+    listing = {key: value for key, value in given.items() if key not in LAYOUT_OPTIONS}
+    reader = session.spark().read.options(**listing).schema(schema)
+    df = reader.text([for_spark(path, reading=True) for path in paths])
+    lines = SparkDataset(df, [LINE, *df.columns[1:]]).with_expressions({FILE: F.input_file_name()})
+    types = dict.fromkeys(layout.names, StringType()) | lines.select(lines.names[1:]).types
+    return sort(lines).convert(partial(split_lines, layout), types | {MALFORMED: BooleanType()})
+
+
+def _split_by_spark(
     paths: list[Path], layout: Layout, given: dict[str, str], text_partitions: list[str]
 ) -> SparkDataset:
     """Every record, then its partition columns, whether it is malformed, and its file."""

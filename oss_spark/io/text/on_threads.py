@@ -27,8 +27,8 @@ from oss_spark.io.text.census import FILE, data_rows
 from oss_spark.io.text.conversion import Conversion, Needs
 from oss_spark.io.text.layout import Layout, find_line, opened
 from oss_spark.io.text.readings import read_plainly
+from oss_spark.io.text.splitting import BLOCK_BYTES, arrow_options
 
-_BLOCK_BYTES = 2**23  # of text in a batch, and so the longest row
 _PADDED_BATCH_ROWS = 10_000
 
 
@@ -159,24 +159,7 @@ def _parsed(layout: Layout, path: Path) -> Iterator[Batch]:
         return "skip" if layout.is_title_or_empty(row.text) else "error"
 
     with opened(path) as file:
-        yield from csv.open_csv(
-            file,
-            csv.ReadOptions(
-                column_names=layout.names, encoding=layout.encoding, block_size=_BLOCK_BYTES
-            ),
-            csv.ParseOptions(
-                delimiter=layout.delimiter,
-                quote_char=layout.quote,
-                escape_char=layout.escape != layout.quote and layout.escape,
-                newlines_in_values=True,
-                invalid_row_handler=on_wrong_width,
-            ),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(layout.names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
+        yield from csv.open_csv(file, *arrow_options(layout, on_wrong_width))
 
 
 def _padded(layout: Layout, path: Path) -> Iterator[Batch]:
@@ -189,7 +172,7 @@ def _padded(layout: Layout, path: Path) -> Iterator[Batch]:
 
 def _blocks_of_lines(parse: Callable[[Path, list[bytes]], Batch], path: Path) -> Iterator[Load]:
     with opened(path) as file:
-        while lines := file.readlines(_BLOCK_BYTES):
+        while lines := file.readlines(BLOCK_BYTES):
             if lines := [line for line in lines if line.strip()]:
                 yield partial(parse, path, lines)
 
