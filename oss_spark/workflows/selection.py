@@ -91,7 +91,7 @@ def _judge_group(
     counts, linked = np.bincount(places).astype(np.float64), np.zeros(len(first))
     staying, steps = counts, STEPS[sampling.method]
     if len(batch) and (minority is None or "cnn" in steps):
-        cloud = space.cloud(batch.select(sampling.inputs.names).take(first), keys[first], counts)
+        cloud = space.cloud(batch, keys, counts[places]).take(first)
         if minority is None:
             options = sampling.options
             staying, linked = select_in_blocks(

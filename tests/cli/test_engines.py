@@ -19,14 +19,15 @@ from oss_spark.engines.local import store, writing
 from oss_spark.errors import NeedsSpark
 from oss_spark.io import local_files, where
 from oss_spark.io.listing import Listing
-from oss_spark.io.text import on_threads
+from oss_spark.io.text import on_threads, splitting
 from samples import payments
 
 
 @pytest.fixture
 def rows(engines, monkeypatch):
     """The limits are small, so that threads see many batches, spill them, and write many parts."""
-    monkeypatch.setattr(on_threads, "_BLOCK_BYTES", 20_000)
+    for module in (on_threads, splitting):
+        monkeypatch.setattr(module, "BLOCK_BYTES", 20_000)
     monkeypatch.setattr(local_files, "_BATCH_ROWS", 700)
     monkeypatch.setattr(store, "MAX_BYTES_IN_MEMORY", 30_000)
     monkeypatch.setattr(writing, "PART_BYTES", 40_000)

@@ -13,6 +13,9 @@ from sklearn.linear_model import LogisticRegression
 import reference
 from oss_spark import InputError
 from oss_spark.core.neighbours import slabs
+from oss_spark.core.resampling.sampling import tickets
+from oss_spark.core.table.columns import Column
+from oss_spark.core.table.hashing import row_keys
 from oss_spark.sklearn import (
     SMOTE,
     CondensedNearestNeighbour,
@@ -191,3 +194,16 @@ def test_the_size_of_the_numbers_does_not_matter(factor, scale):
 def test_only_the_class_that_was_named_is_cleaned(share, options, cleaned):
     X, y = blobs(400, 2, share)
     assert set(np.delete(y, TomekLinks(**options).fit(X, y).sample_indices_)) == {cleaned}
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([1, 40, 900, 4999, 5000]))
+def test_the_rows_with_the_lowest_tickets_stay(seed, n_kept):
+    """Most rows have copies, and each copy draws a ticket of its own."""
+    rng = np.random.default_rng(seed)
+    x, y = rng.zipf(1.5, 5100).astype(float), np.arange(5100) < 100
+    kept = RandomUnderSampler(ratio=100 / n_kept, seed=seed).fit(x[:, None], y).sample_indices_
+    keys = row_keys(pa.record_batch({"x": x[~y]}), [Column("x", "number")], y[~y], seed)
+    serials = pd.Series(keys).groupby(keys).cumcount().to_numpy()
+    winners = x[~y][tickets(keys, serials).argsort()[:n_kept]]
+    assert sorted(x[kept]) == sorted([*x[y], *winners])

@@ -13,7 +13,7 @@ from oss_spark.core.neighbours.distance import Metric, stacked
 from oss_spark.core.neighbours.search import Points
 from oss_spark.core.neighbours.slabs import Cloud
 from oss_spark.core.resampling import sampling
-from oss_spark.core.table.hashing import minority_of
+from oss_spark.core.table.hashing import canonical, minority_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,5 +41,11 @@ class Space:
         return self.metric.values(stacked(batch, self.metric.columns))
 
     def cloud(self, batch: pa.RecordBatch, keys: Array, counts: Array) -> Cloud:
-        values = partial(self.values(batch).take, axis=0)
+        """A shard's values are gathered when they are needed, and so stay in cache."""
+        by_column = [canonical(own, batch.column(own.name)) for own in self.metric.columns]
+
+        def values(rows: Array) -> Array:
+            parts = [matrix.take(rows, axis=0) for matrix in by_column]
+            return self.metric.values(np.hstack(parts) if parts[1:] else parts[0])
+
         return Cloud(self.metric, keys, counts.astype(np.float64), values)

@@ -44,21 +44,28 @@ def split_lines(layout: Layout, batches: Batches) -> Batches:
         batch = batch.filter(pc.not_equal(batch.column(LINE), ""))
         if not len(batch):
             continue
-        fields = _fields(layout, batch.column(LINE))
-        nothing = dict.fromkeys(layout.names, pa.nulls(len(batch), pa.string()))
-        rows = side_by_side(fields or pa.record_batch(nothing), batch.drop_columns(LINE))
+        lines = batch.column(LINE)
+        fields = _fields(layout, lines)
+        rows = side_by_side(fields or _unsplit(layout, lines), batch.drop_columns(LINE))
         yield rows.append_column(MALFORMED, pa.array(np.full(len(batch), fields is None)))
 
 
 def _fields(layout: Layout, lines: pa.Array) -> Batch | None:
-    whole = pa.ListArray.from_arrays([0, len(lines)], lines)
-    text = pc.binary_join(whole, "\n")[0].as_buffer()
+    # A quote that the last line leaves open swallows this row too, and so is noticed.
+    last_row = pa.array([layout.delimiter.join("0" * len(layout.names))], lines.type)
+    lines = pa.concat_arrays([lines, last_row])
+    newline = pa.scalar("\n", lines.type)
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), newline)[0].as_buffer()
     try:
         table = csv.read_csv(pa.BufferReader(text), *arrow_options(layout, use_threads=False))
     except pa.ArrowInvalid:
         return None
-    # Arrow does not mind a quote that the last line leaves open.
-    is_closed = lines[-1].as_buffer().to_pybytes().count(layout.quote.encode()) % 2 == 0
-    if len(table) != len(lines) or not is_closed:
-        return None
-    return table.combine_chunks().to_batches()[0]
+    return table.combine_chunks().to_batches()[0][:-1] if len(table) == len(lines) else None
+
+
+def _unsplit(layout: Layout, lines: pa.Array) -> Batch:
+    """The first field has some text, or the census would take the rows for empty ones."""
+    empty = pa.nulls(len(lines), pa.string())
+    return pa.record_batch(
+        dict.fromkeys(layout.names, empty) | {layout.names[0]: empty.fill_null("?")}
+    )
