@@ -37,14 +37,16 @@ rows.to_csv(output, index=False) if output.endswith("csv") else rows.to_parquet(
 def laptop(data: Path, names: list[str]) -> Iterator[dict[str, Any]]:
     for name in names:
         with TemporaryDirectory() as folder:
-            path, model, theirs = (f"{folder}/{own}" for own in (name, "model", "model.txt"))
-            rows = pd.read_parquet(next(data.rglob(f"{Path(name).stem}.parquet")))
-            (rows.to_csv if name.endswith("csv") else rows.to_parquet)(path, index=False)
-            ours = partial(_python, "-m", "oss_spark")
+            path, model, theirs = (
+                saved_as(data, name, folder),
+                f"{folder}/model",
+                f"{folder}/model.txt",
+            )
+            ours = partial(python, "-m", "oss_spark")
             works = {
                 "train": (
                     ours("train", path, "--label", "label", "--model", model, "--overwrite"),
-                    _python("-c", TRAIN, path, theirs, ""),
+                    python("-c", TRAIN, path, theirs, ""),
                 )
             }
             for ending in ["parquet", "csv"] if name.endswith("csv") else ["parquet"]:
@@ -58,12 +60,19 @@ def laptop(data: Path, names: list[str]) -> Iterator[dict[str, Any]]:
                         f"{folder}/ours.{ending}",
                         "--overwrite",
                     ),
-                    _python("-c", PREDICT, path, theirs, f"{folder}/theirs.{ending}"),
+                    python("-c", PREDICT, path, theirs, f"{folder}/theirs.{ending}"),
                 )
             for work, (command, script) in works.items():
                 timings = race({OURS: command, "pandas and LightGBM": script}, budget=20)
                 yield {"table": name, "command": work} | against_fastest(timings)[1]
 
 
-def _python(*arguments: str) -> Callable[[], Any]:
+def saved_as(data: Path, name: str, folder: str) -> str:
+    """The path of a public table, in the format that ``name`` ends in."""
+    rows = pd.read_parquet(next(data.rglob(f"{Path(name).stem}.parquet")))
+    (rows.to_csv if name.endswith("csv") else rows.to_parquet)(f"{folder}/{name}", index=False)
+    return f"{folder}/{name}"
+
+
+def python(*arguments: str) -> Callable[[], Any]:
     return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)

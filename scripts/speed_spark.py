@@ -1,47 +1,54 @@
 """The speed benchmark's parts that run on Spark, in local[*]. Every job starts from Parquet."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from imblearn import over_sampling, under_sampling
-from pyspark.ml.classification import GBTClassifier
-from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+from scipy import sparse
 from xgboost.spark import SparkXGBClassifier
 
 from oss_spark import ml
+from oss_spark.core.table.tables import sparse_vectors
 from oss_spark.engines.spark.launching import prepare_environment
+from speed_laptop import python, saved_as
 from tables import folds, read
 from timing import OURS, against_fastest, race
 
 Rows = Iterator[dict[str, Any]]
+PEER = "xgboost.spark"
+SHORT_ROUNDS = 100
 CORES = len(os.sched_getaffinity(0))
-_MOST_FOR_GBT = 5_000_000  # rows; beyond, it takes many minutes
 SAMPLERS = {
-    "OneSidedSelection": under_sampling.OneSidedSelection(n_jobs=-1, random_state=0),
-    "TomekLinks": under_sampling.TomekLinks(n_jobs=-1),
-    "CondensedNearestNeighbour": None,  # imbalanced-learn's refits for every row that it keeps
     "SMOTE": over_sampling.SMOTE(random_state=0),
     "RandomOverSampler": over_sampling.RandomOverSampler(random_state=0),
     "RandomUnderSampler": under_sampling.RandomUnderSampler(random_state=0),
 }
+SELECTIONS = {
+    "OneSidedSelection": under_sampling.OneSidedSelection(n_jobs=-1, random_state=0),
+    "TomekLinks": under_sampling.TomekLinks(n_jobs=-1),
+}
+# The script leaves out text and times, which would cost it further passes.
 XGBOOST_SCRIPT = f"""
 import sys
 from pyspark.ml.feature import VectorAssembler
 from pyspark.sql import SparkSession
 from xgboost.spark import SparkXGBClassifier
-df = SparkSession.builder.getOrCreate().read.parquet(sys.argv[1])
-rows = VectorAssembler(inputCols=df.columns[:-1], outputCol="features").transform(df)
-SparkXGBClassifier(num_workers={CORES}).fit(rows).write().overwrite().save(sys.argv[2])
+path, model = sys.argv[1:]
+read = SparkSession.builder.getOrCreate().read
+df = read.csv(path, header=True, inferSchema=True) if path.endswith("csv") else read.parquet(path)
+numbers = [name for name, kind in df.dtypes if kind not in ("string", "timestamp") and name != "label"]
+rows = VectorAssembler(inputCols=numbers, outputCol="features", handleInvalid="keep").transform(df)
+SparkXGBClassifier(num_workers={CORES}).fit(rows).write().overwrite().save(model)
 """
 
 
@@ -50,7 +57,11 @@ def spark(data: Path, names: list[str]) -> Rows:
 
 
 def samplers(data: Path, names: list[str]) -> Rows:
-    return _in_one_session(_resample, data, names)
+    return _in_one_session(partial(_resample, SAMPLERS), data, names)
+
+
+def selections(data: Path, names: list[str]) -> Rows:
+    return _in_one_session(partial(_resample, SELECTIONS), data, names)
 
 
 def _in_one_session(measure: Callable[..., Rows], data: Path, names: list[str]) -> Rows:
@@ -59,118 +70,124 @@ def _in_one_session(measure: Callable[..., Rows], data: Path, names: list[str]) 
         quiet = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
         with SparkSession.builder.config(map=quiet).getOrCreate() as session:
             for place, name in enumerate(["20000x30", *names]):  # the first only warms the JVM
-                tables = map(session.read.parquet, _saved(data, name, f"{folder}/{place}"))
-                rows = list(measure(*tables, most_runs=3 if place else 1))
+                forms = _in_each_form(session, data, name, f"{folder}/{place}")
+                rows = list(measure(forms, most_runs=3 if place else 1))
                 yield from ({"table": name} | row for row in rows if place)
 
 
-def _resample(train: DataFrame, *_: DataFrame, most_runs: int) -> Rows:
+class Form(NamedTuple):
+    """Training and test rows as we get them, and as the peer does."""
+
+    name: str
+    ours: list[DataFrame]
+    theirs: list[DataFrame]
+
+
+def _in_each_form(session: SparkSession, data: Path, name: str, stem: str) -> Iterator[Form]:
+    X, y, X_test, y_test = next(folds(*read(data, name)))
+    parts = [(X, y), (X_test, y_test)]
+
+    def saved(form: str, tables: list[Any]) -> list[DataFrame]:
+        for place, table in enumerate(tables):
+            pq.write_table(pa.table(table), f"{stem}-{form}-{place}", row_group_size=50_000)
+        return [session.read.parquet(f"{stem}-{form}-{place}") for place in range(2)]
+
+    def stored(frames: list[DataFrame]) -> list[DataFrame]:
+        for place, df in enumerate(frames):
+            df.select("features", "label").write.parquet(f"{stem}-vectors-{place}")
+        # Without a filter, xgboost.spark cannot score a vector from Parquet on Spark 4.3.
+        return [session.read.parquet(f"{stem}-vectors-{n}").where("label >= 0") for n in range(2)]
+
+    if sparse.issparse(X):
+        tables = [{"features": _as_struct(X), "label": y} for X, y in parts]
+        schema = StructType().add("features", VectorUDT()).add("label", "long")
+        as_vectors = (df.mapInArrow(_with_long_label, schema) for df in saved("entries", tables))
+        vectors = stored(list(as_vectors))
+        yield Form("stored sparse vector", vectors, vectors)
+        return
+    plain = coded = saved("plain", [X.assign(label=y) for X, y in parts])
+    if texts := list(X.select_dtypes("category")):  # the peer needs them as codes
+        codes = [X.assign(**{own: X[own].cat.codes for own in texts}, label=y) for X, y in parts]
+        coded = saved("coded", codes)
+    assembler = VectorAssembler(inputCols=list(X), outputCol="features", handleInvalid="keep")
+    assembled = list(map(assembler.transform, coded))
+    yield Form("plain columns", plain, assembled)  # on a CPU, the peer takes only a vector
+    yield Form("assembled vector", assembled, assembled)
+    vectors = stored(assembled)
+    yield Form("stored vector", vectors, vectors)
+
+
+def _as_struct(X: Any) -> pa.Array:
+    lists = (pa.ListArray.from_arrays(X.indptr, own) for own in (X.indices, X.data.astype(float)))
+    return sparse_vectors(X.shape[1], *lists)
+
+
+def _with_long_label(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield batch.set_column(1, "label", batch.column("label").cast(pa.int64()))
+
+
+def _resample(peers: dict[str, Any], forms: Iterator[Form], most_runs: int) -> Rows:
     """Spark has no samplers of its own. A user would collect the rows, resample and send them back."""
+    train, _ = next(forms).ours
 
     def through_the_driver(sampler: Any) -> None:
         rows = train.toPandas()
         X, y = sampler.fit_resample(rows.drop(columns="label"), rows["label"])
         _drain(train.sparkSession.createDataFrame(X.assign(label=y)))
 
-    for name, peer in SAMPLERS.items():
-        ways = {OURS: lambda name=name: getattr(ml, name)().resample(train).unpersist()}
-        if peer is None:
-            yield {"sampler": name, "ours, s": race(ways, 6, most_runs)[OURS].seconds}
-        else:
-            ways["imbalanced-learn"] = partial(through_the_driver, peer)
-            yield {"sampler": name} | against_fastest(race(ways, 6, most_runs))[1]
+    for name, peer in peers.items():
+        ways = {
+            OURS: lambda name=name: getattr(ml, name)().resample(train).unpersist(True),
+            "imbalanced-learn": partial(through_the_driver, peer),
+        }
+        yield {"sampler": name} | against_fastest(race(ways, 10, most_runs))[1]
 
 
-def _fit_and_score(
-    train: DataFrame, test: DataFrame, coded: DataFrame, coded_test: DataFrame, most_runs: int
-) -> Rows:
-    assembler = VectorAssembler(
-        inputCols=coded.columns[:-1], outputCol="features", handleInvalid="keep"
-    )
-    vectors, judge = assembler.transform(coded), ml.RareEventEvaluator().evaluate
-    ways = {
-        OURS: partial(ml.AdaBoostBalanceClassifier().fit, train),
-        "xgboost.spark": partial(SparkXGBClassifier(num_workers=CORES).fit, vectors),
-        "GBTClassifier": partial(GBTClassifier().fit, assembler.transform(coded.fillna(0))),
-        "shuffle and hand over": lambda: _drain(
-            train.repartition(4).mapInArrow(lambda batches: (b for b in batches if False), "n int")
-        ),
-    }
-    if train.count() > _MOST_FOR_GBT:
-        del ways["GBTClassifier"]
-    timings = race(ways, budget=12, most_runs=most_runs)
-    own, peer = timings[OURS].result, timings["xgboost.spark"].result
-    for name in list(ways)[1:]:
-        rows = assembler.transform(coded_test.fillna(0) if name == "GBTClassifier" else coded_test)
-        quality = judge(timings[name].result.transform(rows)) if timings[name].result else np.nan
-        row = against_fastest({key: timings[key] for key in (OURS, name)})[1]
-        yield {"work": "fit"} | row | {"our AP": judge(own.transform(test)), "peer AP": quality}
-    ours, theirs = own.transform(train), peer.transform(vectors)
-    scoring = {
-        OURS: partial(_drain, ours.select("probability")),
-        "xgboost.spark": partial(_drain, theirs.select("probability")),
-    }
-    yield {"work": "score"} | against_fastest(race(scoring, budget=6, most_runs=most_runs))[1]
-    by_spark = BinaryClassificationEvaluator(metricName="areaUnderPR").evaluate
-    judging = {OURS: partial(judge, ours), "xgboost.spark": partial(by_spark, theirs)}
-    yield {"work": "score and evaluate"} | against_fastest(
-        race(judging, budget=6, most_runs=most_runs)
-    )[1]
+def _fit_and_score(forms: Iterator[Form], most_runs: int) -> Rows:
+    judge = ml.RareEventEvaluator().evaluate
+    for form in forms:
+        estimators = {
+            OURS: ml.AdaBoostBalanceClassifier(),
+            PEER: SparkXGBClassifier(num_workers=CORES),
+        }
+        tables = {OURS: form.ours, PEER: form.theirs}
+        fits = {who: partial(own.fit, tables[who][0]) for who, own in estimators.items()}
+        timings = race(fits, budget=15, most_runs=most_runs)
+        models = {who: timing.result for who, timing in timings.items()}
+        # Our default model ranks far better and has more trees. This one is nearer to the peer's.
+        models["short"] = ml.AdaBoostBalanceClassifier(n_rounds=SHORT_ROUNDS).fit(form.ours[0])
+        tables["short"] = form.ours
+        quality = {who: judge(own.transform(tables[who][1])) for who, own in models.items()}
+        scoring = {
+            who: partial(_drain, own.transform(tables[who][0]).select("probability"))
+            for who, own in models.items()
+        }
+        scores = race(scoring, budget=5, most_runs=most_runs)
+        for work, ours, both in [
+            ("fit", OURS, timings),
+            ("score", OURS, scores),
+            (f"score, {SHORT_ROUNDS} rounds", "short", scores),
+        ]:
+            row = against_fastest({OURS: both[ours], PEER: both[PEER]})[1]
+            yield {"form": form.name, "work": work} | row | {
+                "our AP": quality[ours], "peer AP": quality[PEER],
+            }  # fmt: skip
 
 
 def commands(data: Path, names: list[str]) -> Rows:
-    """Whole commands, start-up included."""
+    """Whole commands, start-up included. A name ends in its format."""
     for name in names:
         with TemporaryDirectory() as folder:
             prepare_environment(Path(folder))
-            os.environ.pop("SPARK_DRIVER_MEMORY")
-            train, _, coded, _ = _saved(data, name, f"{folder}/table")
-
-            def run(*arguments: str) -> Any:
-                return partial(
-                    subprocess.run, [sys.executable, *arguments], check=True, capture_output=True
-                )
-
-            def ours(command: str, *arguments: str, train: str = train) -> Any:
-                on_spark = "--master", "local[*]"
-                return run("-m", "oss_spark", command, train, "--overwrite", *on_spark, *arguments)
-
-            model, output = ("--model", f"{folder}/m"), ("--output", f"{folder}/out")
+            path, model = saved_as(data, name, folder), f"{folder}/model"
+            flags = "--label", "label", "--model", model, "--overwrite", "--master", "local[*]"
             ways = {
-                OURS: ours("train", "--label", "label", *model),
-                "xgboost.spark": run("-c", XGBOOST_SCRIPT, coded, f"{folder}/x"),
+                OURS: python("-m", "oss_spark", "train", path, *flags),
+                PEER: python("-c", XGBOOST_SCRIPT, path, f"{folder}/theirs"),
             }
-            yield {"table": name, "command": "train"} | against_fastest(
-                race(ways, budget=40, most_runs=2)
-            )[1]
-            others = {
-                "predict": ours("predict", *model, *output),
-                "predict --explain 3": ours("predict", *model, *output, "--explain", "3"),
-                "evaluate": ours("evaluate", *model),
-            } | {
-                f"resample --method {method}": ours(
-                    "resample", "--label", "label", *output, "--method", method
-                )
-                for method in ("oss", "smote", "random-under")
-            }
-            for command, timing in race(others, most_runs=1).items():
-                yield {"table": name, "command": command, "ours, s": timing.seconds}
-
-
-def _saved(data: Path, name: str, stem: str) -> list[str]:
-    """The training and test rows; then both with text as codes, which is how the peers need it."""
-    X, y, X_test, y_test = next(folds(*read(data, name)))
-    tables = [X.assign(label=y), X_test.assign(label=y_test)]
-    paths = [f"{stem}-{place}" for place in range(2)]
-    texts = list(X.select_dtypes("category"))
-    if texts:
-        tables += [
-            table.assign(**{text: table[text].cat.codes for text in texts}) for table in tables
-        ]
-        paths += [f"{path}-coded" for path in paths]
-    for table, path in zip(tables, paths, strict=True):
-        pd.DataFrame(table).to_parquet(path, index=False, row_group_size=50_000)
-    return paths if texts else paths * 2
+            timings = race(ways, budget=25, most_runs=2)
+            yield {"table": name, "command": "train"} | against_fastest(timings)[1]
 
 
 def _drain(df: DataFrame) -> None:
