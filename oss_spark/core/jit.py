@@ -15,6 +15,7 @@ import numpy as np
 from filelock import BaseFileLock, FileLock
 from numba import njit
 from numba.core import caching, event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime.nrt import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
@@ -45,7 +46,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_imported_code(function.__globals__):x}"
     try:
         compiled: Any = _declare(cache=True)(function)
-        compiled.compile = partial(_compile_alone, compiled.compile, _lock_file())
+        compiled.compile = partial(_compile_alone, compiled.compile, _lock_file(compiled))
         caches = [compiled._cache]
     except (RuntimeError, OSError):  # no folder can hold a cache
         compiled, caches = _declare()(function), []
@@ -54,7 +55,14 @@ def kernel(function: Function) -> Function:
         with suppress(RuntimeError):  # the user has told numba where to look
             caches.append(_ReadOnlyCache(function))
     compiled._cache.load_overload = partial(_load_saved, caches)
+    compiled.caches = caches
     return cast(Function, compiled)
+
+
+def awaits_saving(compiled: Any) -> bool:
+    """Whether a kernel could be kept on disk, and is not there yet."""
+    indexes = [saved._cache_file._load_index() for saved in compiled.caches]
+    return bool(indexes) and not any(indexes)
 
 
 def frozen(values: Array, dtype: type) -> Array:
@@ -79,12 +87,9 @@ def _source(module: str) -> str:
     return getsource(sys.modules[module])
 
 
-@cache
-def _lock_file() -> Path:
-    """One for all kernels, since one compilation may start another."""
-    folder = Path(str(_declare(cache=True)(frozen).stats.cache_path))
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / "compiling.lock"
+def _lock_file(compiled: Any) -> Path:
+    """One compilation may start another, but kernels call each other in no circle."""
+    return Path(compiled.stats.cache_path, f"{compiled.__module__}.{compiled.__name__}.lock")
 
 
 @cache
@@ -116,6 +121,7 @@ def _load_saved(caches: list[Any], signature: Any, context: Any) -> Any:
 def _compile_alone(compile_: Callable[[Any], Any], file: Path, signature: Any) -> Any:
     """An executor's workers start together: one compiles, and the others load what it saved."""
     with ExitStack() as stack, event.install_listener("numba:compile", _Announcer()):
+        stack.enter_context(global_compiler_lock)  # first, or two threads could wait for each other
         with suppress(PermissionError):  # the lock saves time only, and may be another user's
             stack.enter_context(_lock(file, os.getpid()))
         return compile_(signature)
@@ -123,12 +129,12 @@ def _compile_alone(compile_: Callable[[Any], Any], file: Path, signature: Any) -
 
 class _Announcer(event.Listener):
     def on_start(self, _: object) -> None:
-        _announce()
+        announce_compiling()
 
     def on_end(self, _: object) -> None:
         pass
 
 
 @cache
-def _announce() -> None:
+def announce_compiling() -> None:
     logging.getLogger(__name__).warning("Compiling kernels, which happens only on first use.")

@@ -18,19 +18,20 @@ Batches = Iterator[Batch]
 # From a batch to one array, of Arrow or NumPy, for each new column.
 Compute = Callable[[Batch], Sequence[Any]]
 
-_REPEATED_ROWS = 2**15  # in a batch
+_REPEATED_BYTES = 2**23  # in a batch
 
 
 def side_by_side(left: Batch, right: Batch) -> Batch:
     return pa.record_batch(left.columns + right.columns, left.schema.names + right.schema.names)
 
 
-def copies_in_batches(n_copies: Any) -> Iterator[Any]:
-    """Each row's number as often as ``n_copies`` says, in arrays of a bounded size."""
+def copies_in_batches(batch: Batch, n_copies: Any) -> Iterator[Any]:
+    """Each row's number as often as ``n_copies`` says, in parts that make batches of a bounded size."""
     ends = np.cumsum(n_copies)
     n_rows = ends[-1] if len(ends) else 0
-    for start in range(0, n_rows, _REPEATED_ROWS):
-        yield ends.searchsorted(np.arange(start, min(start + _REPEATED_ROWS, n_rows)), "right")
+    size = 1 + _REPEATED_BYTES * len(batch) // (batch.nbytes + 1)
+    for start in range(0, n_rows, size):
+        yield ends.searchsorted(np.arange(start, min(start + size, n_rows)), "right")
 
 
 class Total(Protocol):
@@ -50,10 +51,10 @@ class Grouping:
 
     def rows_by_group(self, batch: Batch) -> dict[int, Any]:
         groups = np.asarray(self.group_of(batch.select(self.inputs)))
-        return {
-            group: np.flatnonzero(groups == group)
-            for group in np.flatnonzero(np.bincount(groups)).tolist()
-        }
+        # NumPy sorts small whole numbers in linear time.
+        order = groups.astype(np.min_scalar_type(self.n_groups)).argsort(kind="stable")
+        by_group = np.split(order, np.bincount(groups).cumsum())
+        return {group: rows for group, rows in enumerate(by_group) if len(rows)}
 
 
 class Scan(Protocol):
@@ -71,7 +72,7 @@ class Scan(Protocol):
         """How far back in time it looks."""
 
     def __call__(self, events: Batch, n_wanted: int) -> Any:
-        """The outputs of the first events, as a float32 matrix with a row for each."""
+        """A float32 matrix of outputs for the batch's first ``n_wanted`` rows. The rest are only history."""
 
     def by_feature(self, events: Batch, n_wanted: int) -> list[Any]:
         """The same, as one array for each output."""
@@ -151,11 +152,10 @@ class Dataset(ABC):
         function: Callable[[Batches], T],
         merge: Callable[[T, T], T],
         is_small: bool = False,
-        n_rows: int = 0,
     ) -> T:
         """``function`` of each task's batches, merged in any order.
 
-        That results are small, and how many rows there are, help an engine to plan the merge.
+        Results that are small are merged on the driver.
         """
 
     @abstractmethod

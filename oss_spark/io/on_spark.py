@@ -69,8 +69,8 @@ def _load(source: "Source", needs: Needs) -> SparkDataset:
     if source.listing and source.listing.has_plain_folders:  # or Spark would skip what they hold
         given = {"recursiveFileLookup": "true"} | given
     if source.format == "csv":
-        layout, texts = source.layout(needs), source.files.text_partitions
-        return read_delimited(paths, layout, given, source.options, needs, texts, in_order)
+        layout = source.layout(needs)
+        return read_delimited(paths, layout, given, source.options, needs, source.files, in_order)
     defaults = {
         "json": {"columnNameOfCorruptRecord": MALFORMED},
         "libsvm": {"numFeatures": str(needs.vector_width or 0)},

@@ -9,7 +9,8 @@ from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsReadable, MLWritable
 from pyspark.sql import DataFrame
 
-from oss_spark.engines.spark.dataset import SparkDataset, try_to_persist
+from oss_spark.engines.spark.actions import try_to_persist
+from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.engines.spark.plans import is_cheap
 from oss_spark.errors import InputError, python_messages, warn
 from oss_spark.ml.params import OptionParams

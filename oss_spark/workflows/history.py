@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from oss_spark.core.features.input_schema import Profile
 from oss_spark.core.history.coverage import Coverage, Span, is_between, needed_from
 from oss_spark.core.history.events import ABSENT, LABEL, TIME, events_of, inputs_among, schema_of
 from oss_spark.core.history.recipe import Recipe
@@ -20,7 +19,8 @@ from oss_spark.core.training.history_recipe import choose_recipe, id_columns
 from oss_spark.engines.dataset import Batch, Batches, Dataset, Scanning
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import TrainOptions
-from oss_spark.workflows.profiling import Approve, find_classes
+from oss_spark.workflows.compiling import compile_once
+from oss_spark.workflows.profiling import Approve, count_and_profile
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,9 @@ def plan_history(
         exclude=[name for name in options.exclude or [] if name not in ids],
         group_col=None,
     )
-    inputs, classes = find_classes(rows, label, with_ids, approve)
+    compile_once()
+    inputs, classes, profile = count_and_profile(rows, label, with_ids, approve)
     log.info("Choosing the windows of history")
-    n_rows = classes.n_majority + classes.n_minority
-    profile = rows.select(inputs.needed).fold(inputs.profile, Profile.merge, n_rows=n_rows)
     return choose_recipe(inputs, classes, profile, entities, options), id_columns(entities, profile)
 
 

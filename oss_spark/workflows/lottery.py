@@ -36,7 +36,7 @@ def by_copies(rows: Dataset, inputs: InputSchema, n_rows: int) -> Grouping:
     return Grouping(by_hash, inputs.names, n_groups)
 
 
-def numbered(
+def with_tickets(
     rows: Dataset, inputs: InputSchema, n_rows: int, tiebreak_columns: list[str], max_ticket: int
 ) -> AbstractContextManager[Dataset]:
     """Labelled ``rows`` with ``KEY`` and ``SERIAL``, less the majority's above ``max_ticket``."""
@@ -52,7 +52,10 @@ def numbered(
 
 
 def range_of_last_ticket(n_winners: int, n_entrants: int) -> tuple[int, int]:
-    """Nine standard deviations either way: the chance of one outside is below 1e-15."""
+    """Tickets are uniform, so the n-th lowest lies near n / ``n_entrants`` of their range.
+
+    These bounds are nine standard deviations to either side, and fail less than once in 1e15.
+    """
     slack = 9 * round(n_winners**0.5) + 50
     low, high = ((n_winners + side * slack) * _N_TICKETS // n_entrants for side in (-1, 1))
     return max(low, 0), min(high, _N_TICKETS - 1)

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ from oss_spark.core.table.columns import Column, choose_features, describe, is_t
 from oss_spark.core.table.labels import MAX_CLASSES, Classes, read_labels, unlabelled_note
 from oss_spark.engines.dataset import Batches, Dataset
 from oss_spark.errors import InputChanged, listing, require_columns
-from oss_spark.options import TableOptions, TrainOptions
+from oss_spark.options import Label, TableOptions, TrainOptions
 
 log = logging.getLogger(__name__)
 
@@ -55,48 +55,96 @@ def count_labels(rows: Dataset, label: str, roles: dict[str, str]) -> LabelCount
     return needed.fold(partial(_count, label, roles), LabelCounts.merge, is_small=True)
 
 
-def find_classes(
-    rows: Dataset, label: str, options: TableOptions, approve: Approve = None
-) -> tuple[InputSchema, Classes]:
+def find_classes(rows: Dataset, label: str, options: TableOptions) -> tuple[InputSchema, Classes]:
     """Which columns play which part, and which labels form which class."""
+    inputs = _input_schema(rows, label, options)
+    log.info("Counting the classes")
+    classes = _choose_classes(count_labels(rows, label, inputs.roles), options, approve=None)
+    return replace(inputs, minority=classes.minority), classes
+
+
+def profile_columns(rows: Dataset, inputs: InputSchema, classes: Classes) -> Profile:
+    log.info("Profiling the columns")
+    n_rows = classes.n_majority + classes.n_minority
+    profile = rows.select(inputs.needed).fold(inputs.profile, Profile.merge)
+    if profile.checksum[:2].tolist() != [n_rows, classes.n_minority]:
+        raise InputChanged
+    return profile
+
+
+def count_and_profile(
+    rows: Dataset, label: str, options: TableOptions, approve: Approve
+) -> tuple[InputSchema, Classes, Profile]:
+    """One pass does both, on a guess at the minority. If that proves wrong, it profiles again."""
+    inputs = _input_schema(rows, label, options)
+    likely = _likely_minority(read_labels(pa.nulls(0, rows.schema.field(label).type)).type, options)
+    log.info("Counting the classes")
+    if likely:
+        run = partial(_count_while_profiling, replace(inputs, minority=likely))
+        counts, profile = rows.select(inputs.needed).fold(
+            run, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1]))
+        )
+    else:
+        counts, profile = count_labels(rows, label, inputs.roles), None
+    classes = _choose_classes(counts, options, approve)
+    inputs = replace(inputs, minority=classes.minority)
+    if profile is None or set(likely) != set(classes.minority):
+        profile = profile_columns(rows, inputs, classes)
+    return inputs, classes, profile
+
+
+def without_row_ids(
+    rows: Dataset, inputs: InputSchema, classes: Classes, profile: Profile, options: TableOptions
+) -> tuple[InputSchema, Profile]:
+    """It takes another pass if there are any."""
+    if options.features is None:
+        n_rows = classes.n_majority + classes.n_minority
+        inputs, ids = inputs.without_ids(profile.collector.sample(), n_rows)
+        if ids:
+            profile = profile_columns(rows, inputs, classes)
+            profile.notes = [f"Left out as row ids: {listing(ids)}. Exclude them to save a pass."]
+    profile.notes += unlabelled_note(classes.n_unlabelled)
+    return inputs, profile
+
+
+def _input_schema(rows: Dataset, label: str, options: TableOptions) -> InputSchema:
+    """With no minority yet."""
     require_columns([label], rows.names, "the label")
     features, roles = needed_columns(rows.names, options, label)
     columns = _describe(rows, _without_time_unless_calendar(features, roles, rows.schema))
-    monotone = Monotone.of(options, columns)
-    log.info("Counting the classes")
-    counts = count_labels(rows, label, roles)
+    times, monotone = time_candidates(options, rows.schema), Monotone.of(options, columns)
+    is_training = isinstance(options, TrainOptions)
+    return InputSchema(columns, label, [], roles, times, options.seed, is_training, monotone)
+
+
+def _choose_classes(counts: LabelCounts, options: TableOptions, approve: Approve) -> Classes:
     classes = Classes.choose(counts.rows, options.positive, counts.weights)
     classes.require_known(counts.validation_rows, "the validation rows")
     if approve:
         approve(classes, counts.weights)
-    times = time_candidates(options, rows.schema)
-    is_training = isinstance(options, TrainOptions)
-    inputs = InputSchema(
-        columns, label, classes.minority, roles, times, options.seed, is_training, monotone
-    )
-    return inputs, classes
+    return classes
 
 
-def profile_columns(
-    rows: Dataset, inputs: InputSchema, classes: Classes, options: TableOptions
-) -> tuple[InputSchema, Profile]:
-    """One pass, and another if there are row ids to leave out."""
+def _likely_minority(stored: pa.DataType, options: TableOptions) -> list[Label]:
+    """Nothing, where only the counts can tell."""
+    if pa.types.is_boolean(stored):
+        return [True]
+    if pa.types.is_integer(stored) or pa.types.is_floating(stored):
+        return [1]
+    is_text = pa.types.is_string(stored)
+    return [name for name in options.positive or [] if is_text and isinstance(name, str)]
 
-    def run(inputs: InputSchema) -> Profile:
-        return rows.select(inputs.needed).fold(inputs.profile, Profile.merge, n_rows=n_rows)
 
-    log.info("Profiling the columns")
-    n_rows = classes.n_majority + classes.n_minority
-    profile = run(inputs)
-    if profile.checksum[:2].tolist() != [n_rows, classes.n_minority]:
-        raise InputChanged
-    if options.features is None:
-        inputs, ids = inputs.without_ids(profile.collector.sample(), n_rows)
-        if ids:
-            profile = run(inputs)
-            profile.notes = [f"Left out as row ids: {listing(ids)}. Exclude them to save a pass."]
-    profile.notes += unlabelled_note(classes.n_unlabelled)
-    return inputs, profile
+def _count_while_profiling(inputs: InputSchema, batches: Batches) -> tuple[LabelCounts, Profile]:
+    counts = LabelCounts()
+
+    def counted() -> Batches:
+        for batch in batches:
+            if len(counts.rows) <= MAX_CLASSES + 1:  # any more are refused
+                counts.merge(_count(inputs.label, inputs.roles, iter([batch])))
+                yield batch
+
+    return counts, inputs.profile(counted())
 
 
 def _without_time_unless_calendar(

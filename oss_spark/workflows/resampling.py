@@ -26,17 +26,18 @@ from oss_spark.core.table.labels import ProtectedPositives, unlabelled_note
 from oss_spark.engines.dataset import Batch, Batches, Dataset
 from oss_spark.errors import InputError, require_columns
 from oss_spark.options import ResampleOptions
+from oss_spark.workflows.compiling import compile_once
 from oss_spark.workflows.doubt import with_doubt
 from oss_spark.workflows.lottery import (
     KEY,
     SERIAL,
     keys_of,
     last_winning_ticket,
-    numbered,
     range_of_last_ticket,
     tickets_of,
+    with_tickets,
 )
-from oss_spark.workflows.profiling import find_classes, profile_columns
+from oss_spark.workflows.profiling import find_classes, profile_columns, without_row_ids
 from oss_spark.workflows.selection import (
     BORDERLINE,
     KIND,
@@ -74,6 +75,7 @@ def resampled(
     kind, doubt, synthetic = (prefix + n for n in (KIND_COLUMN, DOUBT_COLUMN, SYNTHETIC_COLUMN))
     added = [kind, doubt] if options.annotate else [synthetic] if method in OVERSAMPLERS else []
     _require_sense(source, method, options, added)
+    compile_once()
     carried = carried or {}
     require_columns(inherited, source.names, "the weights")
     own = source.select([name for name in source.names if name not in carried])
@@ -84,7 +86,8 @@ def resampled(
     sampling = Sampling(method, options, classes, inputs, unlabelled_note(classes.n_unlabelled))
     space = None
     if method in (*SELECTIONS, "smote"):
-        inputs, profile = profile_columns(own, inputs, classes, options)
+        profile = profile_columns(own, inputs, classes)
+        inputs, profile = without_row_ids(own, inputs, classes, profile, options)
         sampling = replace(sampling, inputs=inputs, notes=profile.notes)
         space = Space.learn(sampling, profile.collector.sample())
     log.info("Resampling")
@@ -97,14 +100,14 @@ def resampled(
     with ExitStack() as stack:
         if method in OVERSAMPLERS:
             account = sampling.account(0, 0)
-            if space:
+            if space:  # SMOTE
                 account["notes"] = account["notes"] + shortage(classes.n_minority)
                 new = _synthesised(source, sampling, space, account["added"], inherited)
             else:
                 new = stack.enter_context(_copied(source, sampling, tiebreaks, account["added"]))
             new = _spelled(new, carried).with_constant(synthetic, True)
             yield labelled.with_constant(synthetic, False).union(new), account
-        elif space is None:
+        elif space is None:  # random-under
             account = sampling.account(0, 0)
             kept = _under_sampled(labelled, sampling, tiebreaks, account["majority_after"])
             yield stack.enter_context(kept), account
@@ -160,7 +163,7 @@ def _under_sampled(
 ) -> Iterator[Dataset]:
     n_majority = sampling.classes.n_majority
     _, max_ticket = range_of_last_ticket(n_kept, n_majority)
-    with numbered(labelled, sampling.inputs, sampling.n_rows, tiebreaks, max_ticket) as rows:
+    with with_tickets(labelled, sampling.inputs, sampling.n_rows, tiebreaks, max_ticket) as rows:
         last = last_winning_ticket(rows.select([KEY, SERIAL]), _is_majority, n_kept, n_majority)
         yield rows.repeat(partial(_wins_or_is_minority, last), [KEY, SERIAL]).select(labelled.names)
 
@@ -173,7 +176,8 @@ def _copied(
     inputs, n_minority = sampling.inputs, sampling.classes.n_minority
     each, remainder = divmod(n_new, n_minority)
     minority = source.where_among(inputs.label, inputs.minority)
-    with numbered(minority, inputs, n_minority, tiebreaks, max_ticket=-1) as rows:
+    # The groups are sized for the copies too. There is no majority row for a ticket to drop.
+    with with_tickets(minority, inputs, n_minority + n_new, tiebreaks, max_ticket=-1) as rows:
         last = last_winning_ticket(
             rows.select([KEY, SERIAL]), lambda batch: ~_is_majority(batch), remainder, n_minority
         )

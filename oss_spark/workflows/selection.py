@@ -56,7 +56,7 @@ def collect_minority(
     inputs = sampling.inputs
     names = list(dict.fromkeys([*sampling.inputs.needed, *others]))
     minority = rows.select(names).where_among(inputs.label, inputs.minority)
-    batch = inputs.labelled(pa.concat_batches(minority.fold(list, add, is_small=True)))
+    batch = inputs.labelled(pa.concat_batches(minority.fold(_compact, add, is_small=True)))
     keys = inputs.keys(batch)
     first, places = find_distinct(keys)
     if sampling.method == "smote":  # rows with one key can differ, as two times within an hour do
@@ -64,6 +64,11 @@ def collect_minority(
         first[places[chosen]] = chosen
     distinct = batch.select(names).take(first)
     return distinct, space.cloud(distinct, keys[first], np.bincount(places))
+
+
+def _compact(batches: Batches) -> list[Batch]:
+    """Their columns may be slices of one buffer, all of which would be pickled with each."""
+    return [batch.take(np.arange(len(batch))) for batch in batches]
 
 
 def _grouping(rows: Dataset, sampling: Sampling, space: Space) -> Grouping:
@@ -91,7 +96,7 @@ def _judge_group(
     counts, linked = np.bincount(places).astype(np.float64), np.zeros(len(first))
     staying, steps = counts, STEPS[sampling.method]
     if len(batch) and (minority is None or "cnn" in steps):
-        cloud = space.cloud(batch, keys, counts[places]).take(first)
+        cloud = space.cloud(batch.select(sampling.inputs.names).take(first), keys[first], counts)
         if minority is None:
             options = sampling.options
             staying, linked = select_in_blocks(
@@ -120,7 +125,7 @@ def _with_links(rows: Dataset, sampling: Sampling, space: Space, minority: Point
     def over_majority(
         function: Callable[[Iterable[Points]], Any], merge: Callable[[Any, Any], Any]
     ) -> Any:
-        return majority.fold(partial(_on_points, space, function), merge, n_rows=sampling.n_rows)
+        return majority.fold(partial(_on_points, space, function), merge)
 
     links = find_links(over_majority, minority)
 

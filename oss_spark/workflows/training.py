@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from operator import add
@@ -21,8 +22,9 @@ from oss_spark.core.training.task import TaskConfig, TaskResult, run_task
 from oss_spark.engines.dataset import Batches, Dataset
 from oss_spark.errors import InputChanged, require_columns
 from oss_spark.options import TrainOptions
+from oss_spark.workflows.compiling import compile_once
 from oss_spark.workflows.history import Log, history_for_training, plan_history
-from oss_spark.workflows.profiling import Approve, find_classes, profile_columns
+from oss_spark.workflows.profiling import Approve, count_and_profile, without_row_ids
 
 log = logging.getLogger(__name__)
 
@@ -39,33 +41,51 @@ def train(
     approve: Approve = None,
     source: Log | None = None,
 ) -> Model:
-    given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
-    rows, options, recipe = _with_history(rows, label, options, approve, source)
-    model = _train_on_fixed_rows(rows, label, options, approve)
-    return replace(model, input_columns=given, history=recipe)
+    try:
+        return _train_with_history(rows, label, options, approve, source)
+    except InputChanged:
+        log.info("The input changes from one read to the next; caching it")
+    with rows.cached() as fixed:
+        return _train_with_history(fixed, label, options, approve, source)
 
 
 def outline(rows: Dataset, label: str, options: TrainOptions, source: Log) -> dict[str, Any]:
     """The features and the plan, with nothing trained."""
-    rows, options, _ = _with_history(rows, label, options, None, source)
-    with rows.for_passes(_used_columns(rows, label, options)) as kept:
-        return prepare(kept, label, options).outline()
+    with _ready(rows, label, options, None, source) as (ready, options, _):
+        return prepare(ready, label, options).outline()
 
 
-def _with_history(
+def _train_with_history(
     rows: Dataset, label: str, options: TrainOptions, approve: Approve, source: Log | None
-) -> tuple[Dataset, TrainOptions, Recipe | None]:
-    """The rows and options to train with: an entity's history takes the place of its ids."""
+) -> Model:
+    given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
+    with _ready(rows, label, options, approve, source) as (ready, options, recipe):
+        model = _train(ready, label, options, approve)
+    return replace(model, input_columns=given, history=recipe)
+
+
+@contextmanager
+def _ready(
+    rows: Dataset, label: str, options: TrainOptions, approve: Approve, source: Log | None
+) -> Iterator[tuple[Dataset, TrainOptions, Recipe | None]]:
+    """The rows and options to train with. The rows can be read several times at little cost."""
     require_sense(options)
-    if not options.entity:
-        return rows, options, None
-    recipe, ids = plan_history(rows, label, options, approve)
-    options = replace(
-        options,
-        features=options.features and [*options.features, *recipe.features],
-        exclude=[*(options.exclude or []), *ids],
-    )
-    return history_for_training(rows, recipe, source or Log()), options, recipe
+    recipe = None
+    with ExitStack() as stack:
+        if options.entity:  # its history takes the place of its ids
+            wanted = {*_used_columns(rows, label, options), *options.entity_columns}
+            rows = rows.select([name for name in rows.names if name in wanted])
+            rows = stack.enter_context(rows.for_passes(rows.names))
+            excluded = [name for name in options.exclude or [] if name in wanted]
+            recipe, ids = plan_history(rows, label, replace(options, exclude=excluded), approve)
+            features = options.features and [*options.features, *recipe.features]
+            options = replace(options, features=features, exclude=[*excluded, *ids])
+            rows = history_for_training(rows, recipe, source or Log())
+        yield (
+            stack.enter_context(rows.for_passes(_used_columns(rows, label, options))),
+            options,
+            recipe,
+        )
 
 
 def _used_columns(rows: Dataset, label: str, options: TrainOptions) -> list[str]:
@@ -75,23 +95,11 @@ def _used_columns(rows: Dataset, label: str, options: TrainOptions) -> list[str]
     return list(dict.fromkeys([*features, *roles.values(), *times, label]))
 
 
-def _train_on_fixed_rows(
-    rows: Dataset, label: str, options: TrainOptions, approve: Approve
-) -> Model:
-    """A plain table reads again faster than a cache fills, so it is cached only if it changes."""
-    try:
-        with rows.for_passes(_used_columns(rows, label, options)) as kept:
-            return _train(kept, label, options, approve)
-    except InputChanged:
-        log.info("The input changes from one read to the next; caching it")
-    with rows.cached() as fixed:
-        return _train(fixed, label, options, approve)
-
-
 def prepare(rows: Dataset, label: str, options: TrainOptions, approve: Approve = None) -> Training:
     """All that comes before the map."""
-    inputs, classes = find_classes(rows, label, options, approve)
-    inputs, profile = profile_columns(rows, inputs, classes, options)
+    compile_once()
+    inputs, classes, profile = count_and_profile(rows, label, options, approve)
+    inputs, profile = without_row_ids(rows, inputs, classes, profile, options)
     return Training.prepare(inputs, classes, profile, options)
 
 

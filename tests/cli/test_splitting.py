@@ -32,3 +32,9 @@ def test_a_line_that_is_no_row_is_noticed_wherever_it_is(lines, fault, data):
     lines.insert(data.draw(st.integers(0, len(lines))), fault)
     batches = split(lines, data.draw(st.integers(1, 5)))
     assert any(any(data_rows(own, LAYOUT)[0][MALFORMED].to_pylist()) for own in batches)
+
+
+def test_a_delimiter_that_arrow_cannot_take_is_read_by_spark(cli, table, saved):
+    table[:20].to_csv("rows.csv", index=False, sep="¦")
+    flags = "--read-option", "sep=¦", "--model", saved, "--output", "out.csv"
+    assert cli("predict", "rows.csv", *flags, engine="spark")["rows"] == 20

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.feature import Bucketizer, VectorAssembler
+from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
-from oss_spark.engines.spark.plans import is_cheap
-from oss_spark.ml import AdaBoostBalanceClassifier
+from oss_spark.engines.spark.dataset import SparkDataset
+from oss_spark.engines.spark.plans import is_cheap, is_huge
+from oss_spark.ml import AdaBoostBalanceClassifier, RandomOverSampler
 
 
 def test_columnar_files_and_caches_are_cheap_and_the_rest_is_not(spark, as_frame, table, tmp_path):
@@ -16,12 +19,15 @@ def test_columnar_files_and_caches_are_cheap_and_the_rest_is_not(spark, as_frame
     joined = df.join(df.groupBy("fraud").count(), "fraud")
     cached = joined.where("age > 30").cache()
     cheap = [df, df.where("age > 30").select(F.log("risk")).union(spark.range(3)), cached]
+    cheap.append(VectorAssembler(inputCols=["age", "risk"], outputCol="v").transform(df))
     costly = [
         joined,
         cached.union(joined),
         df.where(F.rand() < 0.5),
+        df.where(F.col("at") < F.current_timestamp()),
+        df.withColumns({f"age {n}": F.col("age") + n for n in range(30)} | {"luck": F.rand()}),
         df.select(F.udf(lambda age: age)("age")),
-        VectorAssembler(inputCols=["age"], outputCol="v").transform(df),
+        Bucketizer(splits=[0, 50, 100], inputCol="age", outputCol="band").transform(df),
         spark.read.csv(str(tmp_path / "rows.csv")),
     ]
     found = list(map(is_cheap, cheap + costly))
@@ -29,8 +35,24 @@ def test_columnar_files_and_caches_are_cheap_and_the_rest_is_not(spark, as_frame
     assert found == [True] * len(cheap) + [False] * len(costly)
 
 
-@pytest.mark.parametrize("features", [["age", "risk", "id"], "vector"])
-def test_a_costly_plan_runs_once(as_frame, table, tmp_path, features):
+def test_a_table_is_huge_from_ten_gib(spark, as_frame, table, tmp_path):
+    df = as_frame(table)
+    with (tmp_path / "huge.parquet").open("wb") as file:
+        file.truncate(11 * 2**30)  # a hole, which takes no room
+    huge = spark.read.schema(df.schema).parquet(str(tmp_path / "huge.parquet"))
+    unknown = spark.createDataFrame([(1,)], "x int")
+    assert list(map(is_huge, [huge.select("age"), df, unknown])) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"exclude": ["vector"]},
+        {"featuresCol": "vector"},
+        {"exclude": ["vector"], "entity": ["age"]},
+    ],
+)
+def test_a_costly_plan_runs_once(as_frame, table, tmp_path, options):
     log = tmp_path / "rows seen"
 
     def watched(labels: pd.Series) -> pd.Series:
@@ -40,10 +62,38 @@ def test_a_costly_plan_runs_once(as_frame, table, tmp_path, features):
 
     df = as_frame(table.assign(id=np.arange(len(table)), fraud=table["fraud"].astype(int)))
     assembler = VectorAssembler(inputCols=["age", "risk"], outputCol="vector", handleInvalid="keep")
-    estimator = AdaBoostBalanceClassifier(labelCol="fraud", featuresCol=features, n_rounds=5)
+    estimator = AdaBoostBalanceClassifier(labelCol="fraud", n_rounds=5, **options)
     costly = df.withColumn("fraud", F.pandas_udf(watched, "long")("fraud"))
     summary = estimator.fit(assembler.transform(costly)).summary
     assert sum(map(int, log.read_text().split())) == len(table)
 
     assembler.transform(df).write.parquet(str(tmp_path / "stored"))
     assert summary == estimator.fit(df.sparkSession.read.parquet(str(tmp_path / "stored"))).summary
+
+
+def test_a_vector_that_has_been_through_python_still_equals_itself(spark):
+    vectors = [Vectors.dense([1, 2]), Vectors.sparse(2, {1: 3.0}), None]
+    rows = [(vector, 1.0, 1) for vector in vectors] + [(vectors[0], 1.0 * n, 0) for n in range(9)]
+    df = spark.createDataFrame(rows, ["v", "x", "label"])
+    result = RandomOverSampler().resample(df)
+    assert (result.count(), result.drop("synthetic").distinct().count()) == (18, 12)
+    result.unpersist()
+
+
+def test_long_ids_beside_a_null_reach_python_exactly(spark):
+    rows = SparkDataset(spark.createDataFrame([(2**53 + 1,), (None,)], "id long").coalesce(1))
+    spelled = rows.map_batches(
+        lambda batch: [batch["id"].cast(pa.string())], ["id"], pa.schema({"text": pa.string()})
+    )
+    assert [row.text for row in spelled.named().collect()] == [str(2**53 + 1), None]
+
+
+def test_the_first_elements_of_a_longer_array_reach_python_alone(spark):
+    df = spark.range(8).select(F.sequence("id", F.col("id") + 299).alias("all"))
+    rows = SparkDataset(df)
+    rows.names = [f"n{place}" for place in range(300)]
+    rows._own = {name: f"c0[{place}]" for place, name in enumerate(rows.names)}
+    found = rows.fold(
+        lambda batches: [n for b in batches for n in b["n255"].to_pylist()], list.__add__
+    )
+    assert sorted(found) == list(range(255, 263))

@@ -46,7 +46,7 @@ class EntityScan:
         return round(self.recipe.look_back * MICROSECONDS)
 
     def __call__(self, events: pa.RecordBatch, n_wanted: int) -> Array:
-        """(rows, outputs) for the first ``n_wanted`` events. An event with no entity gets NaN."""
+        """(rows, outputs) for the batch's first ``n_wanted`` events. An event with no entity gets NaN."""
         out = np.empty((n_wanted, len(self.outputs)), np.float32)
         out[np.asarray(events.column(self.group))[:n_wanted] == NO_ENTITY] = np.nan
         for places in _whole_entities(*self._sorted(events)):
@@ -70,7 +70,7 @@ class EntityScan:
         events = events.filter(is_logged & (times >= int(times.max()) - self.reach))
         places, ends = self._sorted(events)
         n_later = np.repeat(ends, np.diff(ends, prepend=0)) - np.arange(len(places)) - 1
-        # One row past the limit stays, and marks the time at which the limit cuts.
+        # One more row than the limit stays, so that the scan sees where the limit was passed.
         return events.take(places[n_later <= windows.MAX_EARLIER_ROWS])
 
     def _sorted(self, events: pa.RecordBatch) -> tuple[Array, Array]:

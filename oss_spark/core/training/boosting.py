@@ -102,7 +102,7 @@ class Booster:
             trees = Ensemble.blank(min(per_stage, settings.n_rounds - n_done), settings.max_depth)
             stage = _Stage(trees.splits, trees.leaf_values, np.zeros(trees.features.shape))
             draws = self._draw(n_done, len(trees), sampler, rng)
-            n_useful, has_ended, self._scaling = _boost(
+            n_useful, has_ended, self._scaling = boost_stage(
                 self._state, self._scaling, self._data, self._rule(n_done), draws, stage
             )
             yield trees[:n_useful]
@@ -145,7 +145,7 @@ class Booster:
 
 
 @kernel
-def _boost(
+def boost_stage(
     state: GradientState,
     scaling: Scaling,
     data: TrainingData,

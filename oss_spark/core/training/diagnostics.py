@@ -89,7 +89,9 @@ def feature_importances(trees: Ensemble, bins_by_class: Sequence[Array]) -> Arra
     Unlike the gains of splits, moves that only fit noise cancel out from tree to tree.
     """
     bins = np.concatenate([own[:, : tuning.IMPORTANCE_ROWS] for own in bins_by_class], axis=1)
-    moves = abs(_moves(bins, trees.splits, trees.leaf_values)).sum(axis=1, dtype=np.float64)
+    moves = abs(_moves(np.ascontiguousarray(bins), trees.splits, trees.leaf_values)).sum(
+        axis=1, dtype=np.float64
+    )
     return moves / (moves.sum() or 1)
 
 

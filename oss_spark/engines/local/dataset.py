@@ -136,7 +136,7 @@ class LocalDataset(Dataset):
         def read(names: list[str]) -> Iterator[Load]:
             for load in self.read(list(dict.fromkeys([*names, *inputs]))):
                 batch = load()
-                for rows in copies_in_batches(n_copies(batch.select(inputs))):
+                for rows in copies_in_batches(batch, n_copies(batch.select(inputs))):
                     yield partial(batch.select(names).take, rows)
 
         return replace(self, read=read)
@@ -188,7 +188,6 @@ class LocalDataset(Dataset):
         function: Callable[[Batches], T],
         merge: Callable[[T, T], T],
         is_small: bool = False,
-        n_rows: int = 0,
     ) -> T:
         def run(loads: Iterator[Load]) -> T:
             return function(load() for load in loads)

@@ -7,30 +7,28 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
-from pyspark.accumulators import AccumulatorParam
-from pyspark.errors import PySparkException
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import ArrayType, DataType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, NumericType, StructField, StructType
 
 from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Grouping, Scanning, T, Total
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.spark import shipping
+from oss_spark.engines.spark.actions import Sum, collect_items, persisted
 from oss_spark.engines.spark.handover import MANY_COLUMNS, arrow_type, as_struct, as_udf, bundle
-from oss_spark.engines.spark.plans import is_cheap
+from oss_spark.engines.spark.plans import is_cheap, is_huge
 from oss_spark.engines.spark.readiness import common_version, require_ready_executors
 from oss_spark.engines.spark.scanning import IDENTITY, RUNS, Relay
+from oss_spark.engines.spark.stalls import without_stalls
 from oss_spark.engines.spark.writing import write_parts
-from oss_spark.errors import raised_remotely
 from oss_spark.options import Label
 
-_HUGE = 10**8  # from this many rows, results are merged by _MERGE_WIDTH tasks before one
-_MERGE_WIDTH = 64
+_MERGE_WIDTH = 64  # the results of a huge table are merged by this many tasks, and then by one
 _BUCKET_EVENTS = 2**20  # that one task of a scan gets, on average
 _JOINED_VALUES = 2**25  # that one task of the join gets
-_RESULT, _PLACE = "\x1fresult", "\x1fplace"
+_RESULT, _ORDER = "\x1fresult", "\x1forder"
 
 
 class _Shortcut(NamedTuple):
@@ -52,6 +50,9 @@ class SparkDataset(Dataset):
     Spark's cost of planning grows with the columns of every step. So to choose or rename columns
     changes only ``_own``, which says where each of them is in ``_frame``: a column such as c3, or
     in a very wide table an element of an array, such as c3[17].
+
+    Rows that came from Python, or from a cache of Arrow batches, also have a ``_shortcut``. Passes
+    in Python take it. Any step that Spark itself must run gives a dataset without one.
     """
 
     engine = "spark"
@@ -128,12 +129,13 @@ class SparkDataset(Dataset):
         self, n_batches: int, make: Callable[[int], Batch], names: Sequence[str]
     ) -> "SparkDataset":
         numbers = SparkDataset(self._frame.sparkSession.range(n_batches))
-        schema = numbered(self.types[name] for name in names)
+        schema = _positional_schema(self.types[name] for name in names)
         return SparkDataset(numbers.map(partial(shipping.make_batches, make), schema), names)
 
     def map_batches(
         self, compute: Compute, inputs: Sequence[str], outputs: pa.Schema
     ) -> "SparkDataset":
+        """Spark's own steps get the outputs by a UDF, and passes in Python by the shortcut, if any."""
         result = self._with_udf(compute, inputs, outputs)
         if not (self._shortcut and self._shortcut.places >= {self._own[name] for name in inputs}):
             return result
@@ -167,15 +169,14 @@ class SparkDataset(Dataset):
         function: Callable[[Batches], T],
         merge: Callable[[T, T], T],
         is_small: bool = False,
-        n_rows: int = 0,
     ) -> T:
         results = self.map(partial(shipping.summarise_partition, function), shipping.PACKED)
         # Large results are merged on the cluster, one at a time, so that the driver gets just one.
-        for width in [] if is_small else [_MERGE_WIDTH, 1] if n_rows > _HUGE else [1]:
+        for width in [] if is_small else [_MERGE_WIDTH, 1] if is_huge(results) else [1]:
             merging = partial(shipping.merge_partition, merge)
             shuffled = results.repartition(width, "item")
             results = SparkDataset(shuffled).map(merging, shipping.PACKED)
-        return reduce(merge, _collect(results) or [function(iter([]))])
+        return reduce(merge, collect_items(results) or [function(iter([]))])
 
     def shuffle_to_tasks(
         self,
@@ -185,7 +186,7 @@ class SparkDataset(Dataset):
     ) -> list[T]:
         routed = SparkDataset(self.map(partial(shipping.route_partition, route), shipping.PACKED))
         tasks = routed._partitioned_by("id", n_tasks)
-        return _collect(tasks.map(partial(shipping.run_partition, run), shipping.PACKED))
+        return collect_items(tasks.map(partial(shipping.run_partition, run), shipping.PACKED))
 
     @contextmanager
     def map_groups(
@@ -222,19 +223,23 @@ class SparkDataset(Dataset):
         found = by_bucket(runs).map(relay.finish, "identity long, check int, outputs array<float>")
 
         if keeps_order:
-            rows = rows.with_expressions({_PLACE: F.monotonically_increasing_id()})
-        frame, own = rows._projected(), {name: f"c{place}" for place, name in enumerate(rows.names)}
-        keys, outputs = [own[name] for name in IDENTITY.names], f"c{len(own)}"
+            rows = rows.with_expressions({_ORDER: F.monotonically_increasing_id()})
         names = [name for scan in job.scans for name in scan.outputs]
-        n_parts = self.parallelism + job.n_events * (len(own) + len(names)) // _JOINED_VALUES
+        result = rows._joined(found, names, job.n_events)
+        return (result.sorted_by([_ORDER]) if keeps_order else result).select([*self.names, *names])
+
+    def _joined(self, found: DataFrame, names: list[str], n_rows: int) -> "SparkDataset":
+        """``found`` has an identity, and then an array that holds the columns ``names``."""
+        frame, own = self._projected(), {name: f"c{place}" for place, name in enumerate(self.names)}
+        keys, array = [own[name] for name in IDENTITY.names], f"c{len(own)}"
+        own |= {name: f"{array}[{place}]" for place, name in enumerate(names)}
+        n_parts = self.parallelism + n_rows * len(own) // _JOINED_VALUES
         left, right = (
-            side.repartition(n_parts, *keys) for side in (frame, found.toDF(*keys, outputs))
+            side.repartition(n_parts, *keys) for side in (frame, found.toDF(*keys, array))
         )
-        # Spark underestimates the size of the outputs, and without the hint may broadcast them.
+        # Spark underestimates the size of the arrays, and without the hint may broadcast them.
         joined = left.join(right.hint("merge"), keys, "left")
-        own |= {name: f"{outputs}[{place}]" for place, name in enumerate(names)}
-        result = _view(joined.select(*frame.columns, outputs), own)
-        return (result.sorted_by([_PLACE]) if keeps_order else result).select([*self.names, *names])
+        return _view(joined.select(*frame.columns, array), own)
 
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:
@@ -244,16 +249,21 @@ class SparkDataset(Dataset):
             return
         # The extra column makes a plan of our own, so that we never free the user's cache.
         ours = self._projected().withColumn("cached", F.lit(uuid4().int % 2**31))
-        with _persisted(ours):
+        with persisted(ours):
             yield SparkDataset(ours.drop("cached"), self.names)
 
     @contextmanager
     def for_passes(self, names: Sequence[str]) -> Iterator["SparkDataset"]:
+        """If only some columns are wanted, only passes in Python read the cache."""
         wanted = self.select(names)
         if is_cheap((wanted._shortcut.source if wanted._shortcut else wanted)._projected()):
             yield self
             return
-        with wanted._packed() as packed:
+        if wanted.names == self.names:
+            with self._packed() as packed:
+                yield packed.convert(shipping.unpack_batches, self.types)
+            return
+        with wanted._packed() as packed:  # the other columns stay as they are, and go unread
             shortcut = _Shortcut.of(packed, shipping.unpack_batches, wanted._own)
             yield _view(self._frame, self._own, shortcut)
 
@@ -261,7 +271,7 @@ class SparkDataset(Dataset):
     def _packed(self) -> Iterator["SparkDataset"]:
         """A cache of whole Arrow batches, which Python reads far faster than one of rows."""
         packed = self.map(partial(shipping.pack_batches, uuid4().int % 2**31), shipping.PACKED)
-        with _persisted(packed):
+        with persisted(packed):
             yield SparkDataset(packed)
 
     def vector_width(self, name: str) -> int:
@@ -273,7 +283,7 @@ class SparkDataset(Dataset):
 
     def total(self, zero: Any) -> Total:
         """Spark Connect has none; only the commands ask for one."""
-        return self._frame.sparkSession.sparkContext.accumulator(zero, _Sum(zero))
+        return self._frame.sparkSession.sparkContext.accumulator(zero, Sum(zero))
 
     def write(self, folder: str, form: FileFormat) -> None:
         write_parts(self._frame, self._own, self.types, folder, form)
@@ -295,18 +305,21 @@ class SparkDataset(Dataset):
         bundles = bundle(names, self.types)
 
         def run(batches: Any) -> Any:
-            return function(shipping.unbundle(bundles, names, batch.columns) for batch in batches)
+            named = (shipping.unbundle(bundles, names, batch.columns) for batch in batches)
+            return without_stalls(function, named)
 
         picks = (f"{rows._as_one(own)} as c{place}" for place, own in enumerate(bundles))
         return rows._frame.selectExpr(*picks).mapInArrow(run, schema)
 
     def convert(self, read: shipping.Read, types: Mapping[str, DataType]) -> "SparkDataset":
-        """``read`` makes of a partition's batches others, with the columns ``types``."""
+        """New rows with the columns ``types``, which ``read`` makes from each partition's batches."""
         bundles, own = bundle(list(types), types, fewest_numbers=MANY_COLUMNS), {}
         for place, names in enumerate(bundles):
             for index, name in enumerate(names):
                 own[name] = f"c{place}[{index}]" if names[1:] else f"c{place}"
-        schema = numbered(ArrayType(types[n[0]]) if n[1:] else types[n[0]] for n in bundles)
+        schema = _positional_schema(
+            ArrayType(types[n[0]]) if n[1:] else types[n[0]] for n in bundles
+        )
         frame = self.map(partial(shipping.convert_partition, read, bundles), schema)
         own = {name: own[name] for name in types}
         return _view(frame, own, _Shortcut.of(self, read, own))
@@ -321,11 +334,14 @@ class SparkDataset(Dataset):
 
         A filter that keeps every row comes between them, and lets other filters through.
         """
-        for field in self._frame.schema:
-            if '"udt"' in field.dataType.json():
-                is_any = F.isnull(field.name) | F.isnotnull(field.name)
-                return _view(self._frame.where(is_any), self._own)
-        return self
+        fields = self._frame.schema.fields
+        if not (vectors := [own for own in fields if '"udt"' in own.dataType.json()]):
+            return self
+        # A filter on an assembled vector would assemble it a second time.
+        name = next(
+            (own for own in fields if isinstance(own.dataType, NumericType)), vectors[0]
+        ).name
+        return _view(self._frame.where(F.isnull(name) | F.isnotnull(name)), self._own)
 
     def _projected(self) -> DataFrame:
         """These columns and no others, as c0, c1 and so on."""
@@ -341,7 +357,7 @@ class SparkDataset(Dataset):
         if len(places) == 1:
             return places[0]
         if places == [f"{column}[{index}]" for index in range(MANY_COLUMNS)]:
-            return column  # they are a whole array already
+            return f"slice({column}, 1, {MANY_COLUMNS})"  # they are in one array already
         return f"array({', '.join(places)})"
 
     def _partitioned_by(self, name: str, n_partitions: int) -> "SparkDataset":
@@ -361,52 +377,5 @@ def _view(frame: DataFrame, own: dict[str, str], shortcut: _Shortcut | None = No
     return rows
 
 
-class _Sum(AccumulatorParam[Any]):
-    def __init__(self, start: Any) -> None:
-        self._start = start
-
-    def zero(self, _: Any) -> Any:
-        return self._start
-
-    def addInPlace(self, first: Any, second: Any) -> Any:
-        return first + second
-
-
-@contextmanager
-def _persisted(df: DataFrame) -> Iterator[None]:
-    is_cached = try_to_persist(df)
-    try:
-        with plain_errors():
-            yield
-    finally:
-        if is_cached:
-            df.unpersist()
-
-
-def try_to_persist(df: DataFrame) -> bool:
-    """Some platforms, such as Databricks serverless, forbid it. The rows are then read again."""
-    try:
-        df.persist()
-    except PySparkException:
-        return False
-    return True
-
-
-def numbered(types: Iterable[DataType]) -> StructType:
+def _positional_schema(types: Iterable[DataType]) -> StructType:
     return StructType([StructField(f"c{place}", stored) for place, stored in enumerate(types)])
-
-
-def _collect(packed: DataFrame) -> list[Any]:
-    with plain_errors():
-        items = shipping.assemble(packed.collect())
-        return [item for _, item in sorted(items, key=lambda pair: pair[0])]
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if ours := raised_remotely(error):
-            raise ours from None
-        raise

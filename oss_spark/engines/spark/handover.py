@@ -88,7 +88,7 @@ def as_udf(
         return run(given).column(0) if len(fields) == 1 else run(given).to_struct_array()
 
     def on_pandas(*given: pd.Series) -> pd.Series:
-        result = run([pa.array(series) for series in given]).to_pandas()
+        result = run(list(map(_from_pandas, given))).to_pandas()
         return result["c0"] if len(fields) == 1 else result
 
     declare: Any = arrow_udf or pandas_udf
@@ -100,6 +100,9 @@ def as_udf(
         for column, own, moment in zip(columns, bundles, is_moment, strict=True):
             if isinstance(types[own[0]], VectorUDT):
                 column = as_struct(column) if arrow_udf else vector_to_array(column)
+            if isinstance(types[own[0]], T.LongType) and not arrow_udf:
+                # With a null among them, pandas would round them to floats.
+                column = F.struct(F.coalesce(column, F.lit(0)), column.isNull())
             inputs.append(F.unix_micros(column) if moment else column)
             # An array that is named twice is still sent once, but Spark then builds it in the
             # scan's own generated code, and does not queue the columns that it was made from.
@@ -107,3 +110,10 @@ def as_udf(
         return udf(*inputs, *again)
 
     return call, bundles
+
+
+def _from_pandas(given: pd.Series | pd.DataFrame) -> pa.Array:
+    """A frame holds values, and whether each is null."""
+    if isinstance(given, pd.DataFrame):
+        return pa.array(given.iloc[:, 0].to_numpy(), mask=given.iloc[:, 1].to_numpy())
+    return pa.array(given)

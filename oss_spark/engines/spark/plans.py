@@ -1,4 +1,4 @@
-"""Whether a DataFrame is cheaper to compute again than to keep, judged by its optimised plan."""
+"""What a DataFrame's plan tells of its cost."""
 
 import re
 from typing import Any
@@ -6,29 +6,57 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 _CHEAP_STEP = re.compile(
-    r"(Project|Filter|Union|Range|LocalRelation|InMemoryRelation)\b|Relation .* (parquet|orc)$"
+    r"(Project|Filter|Union|Range|LocalRelation|InMemoryRelation)\b|Relation .* (parquet|orc), Statistics"
 )
-_COSTLY_OR_RANDOM = re.compile(r"\b(UDF|rand|randn|randstr|uniform|uuid|shuffle)\(")
+# A VectorAssembler is a UDF of a struct. It runs again faster than a cache fills.
+_COSTLY_OR_RANDOM = re.compile(r"\b(UDF\((?!struct\()|(rand|randn|randstr|uniform|uuid|shuffle)\()")
+_CLOCK = re.compile(r"\b(current_date|current_timestamp|curdate|localtimestamp|now)\(")
+# Spark gives a source of unknown size in EiB.
+_TEN_GIB_OR_MORE = re.compile(r"Relation.*sizeInBytes=(\d\d[\d.]* GiB|[\d.]+ [TP]iB)")
 _INDENT = " :+-"
 
 
 def is_cheap(df: DataFrame) -> bool:
-    """True of columnar files and of caches, under filters and built-in expressions at most."""
-    cache_depth = None
-    for line in _optimised_plan(df).splitlines():
+    """True of columnar files and of caches, under filters, built-in expressions and assemblers.
+
+    Such a plan is quick to run again, and gives the same rows.
+    """
+    steps = _steps_above_caches(_optimised_plan(df))
+    if not steps or not all(map(_CHEAP_STEP.match, steps)):
+        return False
+    if any(step.startswith("InMemoryRelation") for step in steps):
+        return not _COSTLY_OR_RANDOM.search("\n".join(steps))
+    # Only one form shows all of a wide step's expressions, and only another that it reads the clock.
+    whole, unoptimised = _explain(df, "formatted"), _explain(df, "extended")
+    return not (_COSTLY_OR_RANDOM.search(whole) or _CLOCK.search(unoptimised))
+
+
+def is_huge(df: DataFrame) -> bool:
+    return bool(_TEN_GIB_OR_MORE.search(_optimised_plan(df)))
+
+
+def _steps_above_caches(plan: str) -> list[str]:
+    """How a cache was filled costs nothing now."""
+    steps, cache_depth = [], None
+    for line in filter(None, plan.splitlines()):
         step = line.lstrip(_INDENT)
         depth = len(line) - len(step)
-        if not step or (cache_depth is not None and depth > cache_depth):
-            continue  # how a cache was filled costs nothing now
-        if not _CHEAP_STEP.match(step) or _COSTLY_OR_RANDOM.search(step):
-            return False
-        cache_depth = depth if step.startswith("InMemoryRelation") else None
-    return True
+        if cache_depth is None or depth <= cache_depth:
+            steps.append(step)
+            cache_depth = depth if step.startswith("InMemoryRelation") else None
+    return steps
 
 
-def _optimised_plan(df: Any) -> str:
-    """`DataFrame.explain` can only print it."""
+def _optimised_plan(df: DataFrame) -> str:
+    """Empty if the site's settings cut it short."""
+    found = re.search(
+        "== Optimized Logical Plan ==(.*?)== Physical Plan ==", _explain(df, "cost"), re.S
+    )
+    return found[1] if found else ""
+
+
+def _explain(df: Any, mode: str) -> str:
+    """What `DataFrame.explain` would print."""
     if hasattr(type(df), "_explain_string"):  # Spark Connect
-        plans = df._explain_string(extended=True)
-        return str(plans.split("== Optimized Logical Plan ==")[1].split("== Physical Plan ==")[0])
-    return str(df._jdf.queryExecution().optimizedPlan().toString())
+        return str(df._explain_string(mode=mode))
+    return str(df._sc._jvm.PythonSQLUtils.explainString(df._jdf.queryExecution(), mode))

@@ -8,7 +8,7 @@ order of their slices. It scans a chunk of them at a time, and keeps only the lo
 The records pass through one such shuffle for each scan, and gain that scan's outputs on the way.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ import pyarrow as pa
 from oss_spark.core.jit import Array
 from oss_spark.core.table.hashing import find_distinct
 from oss_spark.engines.dataset import Batch, Batches, Scanning
-from oss_spark.engines.spark.shipping import PIECE_BYTES, in_batches
+from oss_spark.engines.spark.shipping import PIECE_BYTES, gathered, in_batches
 
 RUNS = "bucket int, slice long, records binary"
 # Two hashes of a row's inputs, by which its outputs find it again.
@@ -36,7 +36,7 @@ class Relay:
 
     def start(self, events_of: Callable[[Batch], Batch], batches: Batches) -> Batches:
         """From rows to the runs of the first scan. Rows that have no identity get no outputs."""
-        for rows in _gathered(batches):
+        for rows in gathered(batches):
             events = events_of(rows)
             records = np.zeros(len(rows), self._record(0))
             for name in self.job.events.names:
@@ -49,18 +49,21 @@ class Relay:
     def pass_on(self, step: int, runs: Batches) -> Batches:
         """From the runs of one scan to those of the next."""
         for records, outputs in self._scanned(step, runs):
-            yield from self._runs(step + 1, _beside(records, outputs).view(self._record(step + 1)))
+            for start in range(0, len(records), _CHUNK_ROWS):  # one slice may hold far more
+                part = slice(start, start + _CHUNK_ROWS)
+                longer = _beside(records[part], outputs[part]).view(self._record(step + 1))
+                yield from self._runs(step + 1, longer)
 
     def finish(self, runs: Batches) -> Batches:
         """From the runs of the last scan to one row for each identity, with all its outputs."""
         for records, outputs in self._scanned(len(self.job.scans) - 1, runs):
             kept = _one_of_each_identity(records)
-            outputs = np.hstack([records[_OUTPUTS], outputs]).take(kept, axis=0)
-            starts = np.arange(len(kept) + 1, dtype=np.int32) * outputs.shape[1]
-            columns = {name: records[name][kept] for name in IDENTITY.names}
-            yield from in_batches(
-                columns | {_OUTPUTS: pa.ListArray.from_arrays(starts, outputs.ravel())}
-            )
+            for rows in np.array_split(kept, 1 + len(kept) // _CHUNK_ROWS):
+                values = np.hstack([records[_OUTPUTS][rows], outputs.take(rows, axis=0)])
+                starts = np.arange(len(rows) + 1, dtype=np.int32) * values.shape[1]
+                columns = {name: records[name][rows] for name in IDENTITY.names}
+                lists = pa.ListArray.from_arrays(starts, values.ravel())
+                yield from in_batches(columns | {_OUTPUTS: lists})
 
     def _record(self, step: int) -> np.dtype[np.void]:
         """What a scan receives: the identity, the event, and the outputs of the scans before."""
@@ -101,18 +104,6 @@ class Relay:
             yield records, scan(log, len(new))
 
 
-def _gathered(batches: Iterable[Batch]) -> Batches:
-    """Larger batches, which make longer runs."""
-    held: list[Batch] = []
-    for batch in batches:
-        held.append(batch)
-        if sum(map(len, held)) >= _CHUNK_ROWS:
-            yield pa.concat_batches(held)
-            held = []
-    if held:
-        yield pa.concat_batches(held)
-
-
 def _whole_slices(runs: Batches, record: np.dtype[np.void]) -> Iterator[Array]:
     """The records in chunks. No slice is split, since its runs come in any order."""
     held, last_slice = bytearray(), None
@@ -130,6 +121,7 @@ def _whole_slices(runs: Batches, record: np.dtype[np.void]) -> Iterator[Array]:
 
 
 def _one_of_each_identity(records: Array) -> Array:
+    """Equal inputs give equal outputs. Were both kept, the join would multiply their rows."""
     identities, checks = (records[name] for name in IDENTITY.names)
     wanted = np.flatnonzero(identities)
     first, places = find_distinct(identities[wanted].view(np.uint64))

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from oss_spark.core.table.columns import describe
+from oss_spark.core.table.columns import describe, is_spark_vector
 from oss_spark.engines.dataset import Batches, Compute, Grouping, copies_in_batches, side_by_side
 
 # Python's objects travel as rows. Spark 3.5 caps a batch at 10,000 rows but at no size, so each
@@ -21,6 +22,7 @@ from oss_spark.engines.dataset import Batches, Compute, Grouping, copies_in_batc
 PACKED = "id int, item long, n_pieces int, place int, piece binary"
 PIECE_BYTES = 2**12
 _BATCH_ROWS = 10_000
+_GATHERED_BYTES = 2**24
 
 Read = Callable[[Batches], Iterable[pa.RecordBatch]]  # from a partition's batches to others
 
@@ -103,11 +105,33 @@ def unbundle(
     columns = {}
     for bundle, array in zip(bundles, arrays, strict=True):
         if len(bundle) == 1:
-            columns[bundle[0]] = array
+            columns[bundle[0]] = _as_stored(array) if is_spark_vector(array.type) else array
             continue
         whole = _transposed(array.flatten(), len(bundle))
         columns |= {name: whole.slice(i * len(array), len(array)) for i, name in enumerate(bundle)}
     return pa.RecordBatch.from_arrays([columns[name] for name in names], list(names))
+
+
+def _as_stored(vectors: pa.Array) -> pa.Array:
+    """Undoes `handover.as_struct`. Spark compares vectors by their fields."""
+    kind, size, indices, values = (vectors.field(name) for name in vectors.type.names)
+    indices = pc.if_else(pc.equal(kind, 1), pa.scalar(None, indices.type), indices)
+    return pa.StructArray.from_arrays(
+        [kind, size, indices, values], fields=list(vectors.type), mask=vectors.is_null()
+    )
+
+
+def gathered(batches: Batches) -> Batches:
+    """Larger batches, whose parts are still worth a row of their own when they are dealt to many tasks."""
+    held, n_bytes = [], 0
+    for batch in batches:
+        held.append(batch)
+        n_bytes += batch.nbytes
+        if n_bytes >= _GATHERED_BYTES:
+            yield pa.concat_batches(held)
+            held, n_bytes = [], 0
+    if held:
+        yield pa.concat_batches(held)
 
 
 def _transposed(flat: pa.Array, width: int) -> pa.Array:
@@ -162,7 +186,7 @@ def run_partition(run: Callable[[int, list[Any]], object], batches: Batches) -> 
 def route_groups(grouping: Grouping, batches: Batches) -> Batches:
     return pack(
         (group, _serialised(batch.take(rows)))
-        for batch in batches
+        for batch in gathered(batches)
         for group, rows in grouping.rows_by_group(batch).items()
     )
 
@@ -182,7 +206,7 @@ def repeat_rows(
     n_copies: Callable[[pa.RecordBatch], Any], inputs: Sequence[str], batches: Batches
 ) -> Batches:
     for batch in batches:
-        yield from map(batch.take, copies_in_batches(n_copies(batch.select(inputs))))
+        yield from map(batch.take, copies_in_batches(batch, n_copies(batch.select(inputs))))
 
 
 def rename_columns(read: Read, new_names: dict[str, str], batches: Batches) -> Batches:

@@ -79,6 +79,11 @@ class Layout:
         layout._require_names(wanted)
         return layout
 
+    @property
+    def is_ascii(self) -> bool:
+        """Of its dialect. Arrow takes no other."""
+        return (self.delimiter + self.quote + self.escape).isascii()
+
     def columns_among(
         self, names: list[str], empty: Collection[str], wanted: Collection[str]
     ) -> list[str]:

@@ -16,6 +16,7 @@ from oss_spark.engines.dataset import Batches
 from oss_spark.engines.spark import session
 from oss_spark.engines.spark.dataset import SparkDataset
 from oss_spark.errors import InputError
+from oss_spark.io.listing import Listing
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.paths import for_spark, locate
 from oss_spark.io.text.census import FILE, MALFORMED, Census, data_rows, take_census
@@ -32,13 +33,13 @@ def read_delimited(
     given: dict[str, str],
     options: ReadOptions,
     needs: Needs,
-    text_partitions: list[str],
+    files: Listing,
     in_order: Sort,
 ) -> SparkDataset:
     def strings(layout: Layout, by_lines: bool, sort: Sort = lambda rows: rows) -> SparkDataset:
         if by_lines:
-            return _split_by_arrow(paths, layout, given, text_partitions, sort)
-        return sort(_split_by_spark(paths, layout, given, text_partitions))
+            return _split_by_arrow(paths, layout, given, files.text_partitions, sort)
+        return sort(_split_by_spark(paths, layout, given, files.text_partitions))
 
     def census_of(rows: SparkDataset) -> Census:
         layout.columns_among(rows.names, (), needs.names)  # a wrong name must not cost a pass
@@ -47,16 +48,16 @@ def read_delimited(
             partial(take_census, layout.names, needs.label, layout, missing), Census.merge
         )
 
-    by_lines = _has_plain_lines(layout, given)
+    by_lines = _has_plain_lines(layout, given) and set(files.partitions).isdisjoint(layout.names)
     census = census_of(strings(layout, by_lines))
-    if census.malformed and by_lines:  # Spark's parser tells which files are at fault, if any is
+    if census.malformed and by_lines:  # Arrow marks a whole batch, which may span files
         by_lines = False
         census = census_of(strings(layout, by_lines))
     for file in sorted(census.malformed | census.doubtful):
         layout.audit(_path(file))
     if census.malformed and not layout.has_line_breaks:  # the audit passed, so quotes hold them
         layout = replace(layout, has_line_breaks=True)
-        return read_delimited(paths, layout, given, options, needs, text_partitions, in_order)
+        return read_delimited(paths, layout, given, options, needs, files, in_order)
     if census.malformed:
         raise layout.unsplittable(_path(min(census.malformed)))
     if layout.header and (others := census.files - census.headed):
@@ -93,11 +94,12 @@ def read_json(
 
 def _has_plain_lines(layout: Layout, given: dict[str, str]) -> bool:
     """Whether each line is one row in UTF-8, and no read option asks for Spark's own parser."""
-    is_irregular = layout.has_line_breaks or layout.is_padded or layout.titles
-    has_other_options = given.keys() - LAYOUT_OPTIONS - {"basePath", "recursiveFileLookup"}
-    return codecs.lookup(layout.encoding).name == "utf-8" and not (
-        is_irregular or has_other_options
-    )
+    if layout.has_line_breaks or layout.is_padded or layout.titles:
+        return False
+    if layout.escape != layout.quote or not layout.is_ascii:
+        return False
+    other_options = given.keys() - LAYOUT_OPTIONS - {"basePath", "recursiveFileLookup"}
+    return codecs.lookup(layout.encoding).name == "utf-8" and not other_options
 
 
 def _split_by_arrow(

@@ -36,6 +36,8 @@ def read_delimited(
     files: Listing, layout: Layout, options: ReadOptions, needs: Needs
 ) -> LocalDataset:
     """The text is split once, unless a column's own text is needed after it was read as numbers."""
+    if not layout.is_ascii:
+        raise NeedsSpark("a delimiter or quote that is not ASCII")
     text = _as_text(
         files, partial(_split, layout), pa.schema(dict.fromkeys(layout.names, pa.string()))
     )
