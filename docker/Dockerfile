@@ -22,7 +22,7 @@ RUN python3 -m venv /tmp/uv \
     && UV_PROJECT_ENVIRONMENT=/opt/oss_spark/venv /tmp/uv/bin/uv sync --project source \
         --no-cache --frozen --no-dev --no-editable --extra onnx \
     && rm -rf /tmp/uv \
-    && venv/bin/python -c 'from oss_spark.workflows.warming import warm_training; warm_training()'
+    && venv/bin/python -c 'import oss_spark; oss_spark.warm_up()'
 
 ENV PATH=/opt/oss_spark/venv/bin:$PATH \
     PYSPARK_PYTHON=/opt/oss_spark/venv/bin/python

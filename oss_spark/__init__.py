@@ -9,8 +9,8 @@ from oss_spark.errors import InputError
 if TYPE_CHECKING:
     from oss_spark.core.scoring.model import Model
 
-__all__ = ["InputError", "__version__", "load", "save"]
-__version__ = "0.1.0"
+__all__ = ["InputError", "__version__", "load", "save", "warm_up"]
+__version__ = "0.2.0"
 
 
 def load(path: str | PathLike[str]) -> "Model":
@@ -29,3 +29,10 @@ def save(model: "Model", path: str | PathLike[str]) -> None:
         raise InputError(f"{path} already exists; remove it or choose another path.")
     with publishing(Path(path).absolute(), overwrite=False) as staged:
         write_folder(model, staged)
+
+
+def warm_up() -> None:
+    """Compile every kernel that is not yet on disk, and load them all, so that no later call waits."""
+    from oss_spark import warming
+
+    warming.warm_up()

@@ -16,11 +16,11 @@ uv pip install --quiet --python "$work/env" --link-mode copy --no-deps -r "$work
 
 # numba checks a source's time against its cache, and an archive keeps only whole seconds.
 find "$work"/env/lib/*/site-packages/oss_spark -name '*.py' -exec touch -d '2020-01-01' {} +
-(cd "$work" && env/bin/python -c 'from oss_spark.workflows.warming import warm_training; warm_training()')
+(cd "$work" && env/bin/python -c 'import oss_spark; oss_spark.warm_up()')
 
 # A node sets the mode of every file that it unpacks, so what no job reads is left out.
 find "$work"/env/lib -type d \( -name tests -o -name include \) -prune -exec rm -rf {} +
-find "$work"/env/lib -name compiling.lock -delete
+find "$work"/env/lib -path "*/oss_spark/*" -name "*.lock" -delete
 
 mkdir -p "$out"
 tar -C "$work/env" -cf - . | gzip -1 >"$out/environment.tar.gz"

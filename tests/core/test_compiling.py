@@ -58,7 +58,8 @@ def test_a_kernel_is_compiled_again_when_a_tuned_number_changes(tmp_path):
 
 
 WARMED = """
-import sys, numba.extending, oss_spark.workflows.warming, samples
+import scipy.sparse, sys, numba.extending, oss_spark, samples
+from oss_spark.sklearn import *
 from oss_spark.sklearn import AdaBoostBalanceClassifier as Classifier
 
 def compiled():
@@ -67,11 +68,16 @@ def compiled():
     kernels = [own for own in filter(numba.extending.is_jitted, found) if own.stats.cache_path]
     return {(own.__name__, str(signature)) for own in kernels for signature in own.signatures}
 
-oss_spark.workflows.warming.warm_training()
+oss_spark.warm_up()
 before = compiled()
 logs = samples.payments(3000), samples.claims(6000), samples.card_log(3000)
 for rows, options in zip(logs, [{}, {}, {"entity": "card", "label_delay": "1d"}]):
     Classifier(**options).fit(rows, rows["fraud"]).explain(rows)
+    Classifier(**options).fit(rows, rows["fraud"]).model_.score_record(rows.iloc[0].to_dict(), [])
+X, y = samples.blobs(500, 3)
+for sampler in (OneSidedSelection(), CondensedNearestNeighbour(), SMOTE(), RandomOverSampler()):
+    sampler.fit_resample(X, y)
+Classifier().fit(scipy.sparse.csr_matrix(X * (X > 1)), y).predict(X)
 print(sorted({name for name, _ in compiled() - before}))
 """
 
