@@ -19,6 +19,11 @@ def option(default: T, doc: str, **rules: Any) -> T:
     return field(default=default, metadata={"doc": doc, **rules})
 
 
+def knob(default: T, doc: str, **rules: Any) -> T:
+    """An option of the method, which few users need. The help lists these last."""
+    return option(default, doc, is_knob=True, **rules)
+
+
 # eq and repr are left to scikit-learn, whose estimators inherit from these classes.
 @dataclass(kw_only=True, eq=False, repr=False)
 class TableOptions:
@@ -33,11 +38,15 @@ class TableOptions:
         "Label values that form the class of interest. Default: the rarer of two.",
         metavar="VALUE",
     )
-    condense: Literal["batch", "sequential"] = option(
+    condense: Literal["batch", "sequential"] = knob(
         "batch",
         "The condensed nearest neighbour rule: Kubát and Matwin's, or Hart's, which removes far more.",
     )
-    scale: bool = option(True, "Standardise numbers before measuring distances.")
+    scale: bool = knob(
+        True,
+        "Standardise numbers before measuring distances; --no-scale does not. "
+        "In train, only SMOTE measures them so.",
+    )
     seed: int = option(0, "Fixes every random choice.", at_least=0, at_most=2**63 - 1)
 
 
@@ -45,37 +54,40 @@ class TableOptions:
 class TrainOptions(TableOptions):
     """None leaves the choice to the preset or, without one, to the data."""
 
-    preset: Literal["paper"] | None = option(
+    preset: Literal["paper"] | None = knob(
         None, "Gu and Song's settings, with nothing held out. Options given beside it win."
     )
-    n_partitions: int | None = option(
+    n_partitions: int | None = knob(
         None, "M, the number of tasks. Default: from the table's size.", at_least=1, at_most=10_000
     )
-    n_rounds: int | None = option(
+    n_rounds: int | None = knob(
         None,
         "Trees in each partition. Default: until held-out rows stop improving.",
         at_least=1,
         at_most=10_000,
     )
-    max_depth: int | None = option(
+    max_depth: int | None = knob(
         None, "Depth of each tree. Default: from the table's shape.", at_least=1, at_most=8
     )
-    learning_rate: float | None = option(
+    learning_rate: float | None = knob(
         None,
         "Shrinks each tree's leaf values. Default: it starts low, and rises with the rounds.",
         above=0,
         at_most=2,
     )
-    algorithm: Literal["logistic", "gentle", "discrete"] | None = option(
-        None, "The kind of AdaBoost. Default: logistic, which is confidence-rated."
+    algorithm: Literal["logistic", "gentle", "discrete"] | None = knob(
+        None,
+        "The loss. Default: logistic, as in LightGBM. gentle and discrete are the classic kinds of AdaBoost.",
     )
-    oversampling: Literal["random", "smote", "none"] = option(
+    oversampling: Literal["random", "smote", "none"] = knob(
         "random", "How each task balances the classes."
     )
-    selection: Literal["auto", "oss", "tomek", "cnn", "none"] | None = option(
-        None, "How each task cleans its majority. Default: oss, which auto means too."
+    selection: Literal["auto", "oss", "tomek", "cnn", "none"] | None = knob(
+        None,
+        "How each task cleans its majority: by condensed nearest neighbour (cnn), Tomek links, or both, "
+        "which is one-sided selection (oss). Default: oss, as is auto.",
     )
-    block_rows: int | None = option(
+    block_rows: int | None = knob(
         None,
         "Search for neighbours in blocks of about this many rows; 0 searches all. Default: from "
         "the class ratio.",
@@ -142,7 +154,7 @@ class TrainOptions(TableOptions):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SamplerOptions(TableOptions):
-    block_rows: int = option(
+    block_rows: int = knob(
         0, "Search for neighbours in blocks of about this many rows; 0 is exact.", at_least=0
     )
     ratio: float | None = option(

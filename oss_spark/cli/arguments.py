@@ -1,7 +1,7 @@
 """From a command line and a TOML file to checked options. Flags override the file."""
 
 import tomllib
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, _ArgumentGroup
 from collections.abc import Sequence
 from dataclasses import Field, fields
 from pathlib import Path
@@ -10,7 +10,10 @@ from typing import Any, NoReturn
 from oss_spark import __version__
 from oss_spark.cli.declarations import COMMANDS, Common
 from oss_spark.errors import InputError, first_line, suggest
+from oss_spark.io.options import ReadOptions
 from oss_spark.options import checked, shape_of, unknown_options
+
+_NO_LIMIT = 2**62  # nobody needs to be told of a higher one
 
 
 class _Parser(ArgumentParser):
@@ -57,7 +60,33 @@ def placeholder(declared: Field[Any]) -> str:
 
 
 def help_of(declared: Field[Any]) -> str:
-    return declared.metadata["doc"] + (f" Default: {declared.default}." if declared.default else "")
+    rules = declared.metadata
+    limits = [
+        f"{rule.replace('_', ' ')} {rules[rule]:,}"
+        for rule in ("above", "at_least", "at_most")
+        if rules.get(rule, _NO_LIMIT) < _NO_LIMIT
+    ]
+    parts = [rules["doc"], f"{' and '.join(limits).capitalize()}." if limits else ""]
+    return " ".join(filter(None, [*parts, declared.default and f"Default: {declared.default}."]))
+
+
+def sections_of(command: type[Common]) -> dict[str, list[Field[Any]]]:
+    """A command's options under their headings, with those that most users need first."""
+
+    def heading(declared: Field[Any]) -> str:
+        if declared.metadata.get("required"):
+            return "required"
+        if declared.metadata.get("is_knob"):
+            return "the method (the defaults need no tuning)"
+        if declared in fields(ReadOptions):
+            return "reading the input"
+        return "running" if declared in fields(Common) else "what to do"
+
+    order = ["required", "what to do", "reading the input", "running"]
+    sections: dict[str, list[Field[Any]]] = {name: [] for name in order}
+    for declared in sorted(fields(command), key=lambda own: own.name != "input"):
+        sections.setdefault(heading(declared), []).append(declared)
+    return {name: own for name, own in sections.items() if own}
 
 
 def _parser() -> ArgumentParser:
@@ -65,22 +94,21 @@ def _parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"oss-spark {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, kind in COMMANDS.items():
-        declared = sorted(
-            fields(kind), key=lambda f: (f.name != "input", not f.metadata.get("required"))
-        )
-        needed = [f for f in declared if f.metadata.get("required")]
-        usage = " ".join(f"{flag(f)} {placeholder(f)}".strip() for f in needed)
+        sections = sections_of(kind)
+        usage = " ".join(f"{flag(f)} {placeholder(f)}".strip() for f in sections["required"])
         command = commands.add_parser(
             name, help=kind.__doc__, description=kind.__doc__, usage=f"%(prog)s {usage} [options]",
             allow_abbrev=False, argument_default=SUPPRESS,
         )  # fmt: skip
-        for option in declared:
-            _add_flag(command, option)
         command.add_argument("--config", metavar="FILE", help="A TOML file of options.")
+        for heading, options in sections.items():
+            group = command.add_argument_group(heading)
+            for option in options:
+                _add_flag(group, option)
     return parser
 
 
-def _add_flag(parser: ArgumentParser, declared: Field[Any]) -> None:
+def _add_flag(parser: _ArgumentGroup, declared: Field[Any]) -> None:
     (kind, is_list, _), doc = shape_of(declared), help_of(declared)
     if declared.name == "input":
         parser.add_argument("input", nargs="?", metavar="INPUT", help=doc)

@@ -57,7 +57,9 @@ class NamingOutputs:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Reporting(Replacing):
-    report: str | None = option(None, "Also write an offline page of charts.", metavar="FILE.html")
+    report: str | None = option(
+        None, "Also write the model's document, as one offline page.", metavar="FILE.html"
+    )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
