@@ -26,5 +26,6 @@ def evaluate(
 ) -> Evaluation:
     """What ``oss-spark evaluate --json`` prints, for a table that has the label."""
     limit = Capacity.parse(capacity)
-    rows = LocalDataset.of(with_inputs(model, Table.of(table), n_jobs, history), n_jobs)
-    return compare(rows, model, label, weight_col, by, capacity=limit, rival=score_col)
+    inputs, notes = with_inputs(model, Table.of(table), n_jobs, history)
+    rows = LocalDataset.of(inputs, n_jobs)
+    return compare(rows, model, label, weight_col, by, capacity=limit, rival=score_col, notes=notes)

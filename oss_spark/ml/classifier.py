@@ -17,6 +17,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLRead
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from oss_spark.core.scoring.amounts import no_amount_note
 from oss_spark.core.scoring.model import Model as Trained
 from oss_spark.core.scoring.queues import Capacity
 from oss_spark.engines.spark.dataset import SparkDataset
@@ -32,6 +33,7 @@ from oss_spark.workflows.scoring import (
     AMOUNT,
     REASONS,
     SCORE,
+    count_without_amount,
     drift,
     explain,
     require_free,
@@ -39,6 +41,8 @@ from oss_spark.workflows.scoring import (
     with_amounts,
 )
 from oss_spark.workflows.training import train
+
+_HIDDEN = "\x1fhidden "
 
 
 class _ClassifierParams(
@@ -77,6 +81,9 @@ class AdaBoostBalanceClassifier(
             )
         if slots and slots.has_categories:
             rows, options.features = slots.as_columns(rows), slots.names
+        elif slots:
+            options.increasing = slots.by_place(options.increasing)
+            options.decreasing = slots.by_place(options.decreasing)
         trained = train(rows, self.getLabelCol(), options)
         if slots:
             trained = replace(trained, input_columns=slots.names, vector_col=slots.column)
@@ -132,12 +139,7 @@ class AdaBoostBalanceModel(
         return DenseVector(list(map(trained.summary["importances"].get, trained.input_columns)))
 
     def getThreshold(self) -> float:
-        decision = self.trained.decision
-        if decision.probability is None:
-            raise InputError(
-                f"The goal {decision.goal} gives each row its own threshold; use the predictions."
-            )
-        return decision.probability
+        return self.trained.threshold
 
     def setThreshold(self, value: float) -> "AdaBoostBalanceModel":
         return self.setParams(goal=f"threshold={value}")
@@ -154,10 +156,16 @@ class AdaBoostBalanceModel(
         ``score_col`` holds a rival's scores. ``oss_spark.report.write_report`` draws the result.
         """
         label = self.getLabelCol() if self.isSet("labelCol") else None
-        rows = self._inputs(SparkDataset(dataset))
+        rows, notes = self._inputs_and_notes(SparkDataset(dataset))
+        # A column that a vector was assembled from is hidden from the model, but may be judged by.
+        for name in filter(None, [by, score_col]):
+            if _HIDDEN + name in rows.names:
+                rows = rows.with_expressions({name: rows[_HIDDEN + name]})
         with python_messages():
             limit = Capacity.parse(capacity)
-            return compare(rows, self.trained, label, by=by, capacity=limit, rival=score_col)
+            return compare(
+                rows, self.trained, label, by=by, capacity=limit, rival=score_col, notes=notes
+            )
 
     @python_messages()
     def queue(
@@ -177,6 +185,7 @@ class AdaBoostBalanceModel(
         placed = with_places(score(self._inputs(rows), trained), trained, limit, label)
         shortlist = shortlist_of(placed, limit)
         warn(shortlist.notes if shortlist else [])
+        warn(no_amount_note(trained.decision.amount_col, count_without_amount(placed)))
         alerts = only_alerts(with_alerts(placed, trained, shortlist))
         return self._with_outputs(explain(alerts, trained, k) if k else alerts, rows.names, trained)
 
@@ -220,8 +229,11 @@ class AdaBoostBalanceModel(
         named = with_score.select(with_score.names[: len(names)], names)
         return named.with_expressions(outputs, names).named()
 
-    @python_messages()
     def _inputs(self, rows: SparkDataset) -> SparkDataset:
+        return self._inputs_and_notes(rows)[0]
+
+    @python_messages()
+    def _inputs_and_notes(self, rows: SparkDataset) -> tuple[SparkDataset, list[str]]:
         """``rows``, and then any amounts of the goal, and columns that the model derives from history."""
         if self._trained.history and rows.named().isStreaming:
             raise InputError(
@@ -231,7 +243,7 @@ class AdaBoostBalanceModel(
         rows = self._with_vector(with_amounts(rows, self.trained))
         rows, notes = history_for_scoring(rows, self._trained, self._log, keeps_order=True)
         warn(notes)
-        return rows
+        return rows, notes
 
     def _with_vector(self, rows: SparkDataset) -> SparkDataset:
         """``rows``, with ``featuresCol`` standing in for the one vector that the model knows."""
@@ -246,7 +258,7 @@ class AdaBoostBalanceModel(
             slots.require_order(trained.input_columns)
         # A column that a slot was made from, such as an index, must not stand in for the slot.
         hidden = [known, *trained.input_columns] if trained.vector_col else [known]
-        renamed = {own: f"\x1fhidden {own}" for own in hidden} | {name: known}
+        renamed = {own: _HIDDEN + own for own in hidden} | {name: known}
         require_columns([name], rows.names, "the features")
         return rows.select(rows.names, [renamed.get(own, own) for own in rows.names])
 

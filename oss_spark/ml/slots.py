@@ -52,6 +52,11 @@ class Slots:
             )
         return rows.with_expressions(columns)
 
+    def by_place(self, names: list[str] | None) -> list[str] | None:
+        """With each slot's name replaced by the one that it has as part of the vector."""
+        places = {name: f"{self.column}[{place}]" for place, name in enumerate(self.names)}
+        return names and [places.get(name, name) for name in names]
+
     def require_order(self, fitted: list[str]) -> None:
         """Slots with quite other names, as after a scaler, are taken by position."""
         if self.names != fitted and set(self.names) & set(fitted):

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 from oss_spark.core.scoring.model_file import model_id
 from oss_spark.core.scoring.rounding import with_interval
 from oss_spark.core.scoring.wording import difference_in_words
+from oss_spark.io.secrets import without_people, without_secrets
 from oss_spark.report.markup import (
     amount,
     bounds,
@@ -157,8 +158,8 @@ def training(subject: Subject) -> Element:
         summary["history"],
     )
     known = {
-        "Input": summary.get("input"),
-        "Filter": summary.get("where"),
+        "Input": without_secrets(summary.get("input") or ""),
+        "Filter": without_people(summary.get("where") or ""),  # format 1 saved it whole
         "Rows": _count(summary),
         "Dates": times and "{first} to {last}, by {column}".format(**times),
         "Weights": summary["weight_col"],

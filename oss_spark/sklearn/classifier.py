@@ -105,13 +105,16 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
         labels = table.columns.pop(LABEL)
         if recipe := self.model_.history:
             table.columns[recipe.label] = labels
-        table = with_column(with_inputs(self.model_, table, self.n_jobs, history), LABEL, labels)
+        table, notes = with_inputs(self.model_, table, self.n_jobs, history)
+        table = with_column(table, LABEL, labels)
         if weight := None if sample_weight is None else "(sample_weight)":
             table = with_column(table, weight, sample_weight)
         table, by = _as_column(table, by, "by")
         table, rival = _as_column(table, score_col, "score_col")
         rows, limit = LocalDataset.of(table, self.n_jobs), Capacity.parse(capacity)
-        return compare(rows, self.model_, LABEL, weight, by, capacity=limit, rival=rival)
+        return compare(
+            rows, self.model_, LABEL, weight, by, capacity=limit, rival=rival, notes=notes
+        )
 
     def explain(self, X: Any, k: int = 3, history: Any = None) -> list[list[dict[str, Any]]]:
         """Each row's reasons, as ``oss-spark predict --explain`` gives them."""
@@ -121,7 +124,7 @@ class AdaBoostBalanceClassifier(SavedAsModelFormat, TrainOptions, ClassifierMixi
     @python_messages()
     def drift(self, X: Any, history: Any = None) -> list[dict[str, Any]]:
         """How far each column, and the alert rate, is from training."""
-        inputs = with_inputs(self.model_, self._table(X), self.n_jobs, history)
+        inputs, _ = with_inputs(self.model_, self._table(X), self.n_jobs, history)
         return drift(LocalDataset.of(inputs, self.n_jobs), self.model_)
 
     def set_goal(self, goal: str) -> Self:

@@ -36,10 +36,15 @@ def compare(
     tops: Sequence[float] = DEFAULT_TOPS,
     capacity: Capacity | None = None,
     rival: str | None = None,
+    notes: Sequence[str] = (),
 ) -> Evaluation:
-    """As `evaluate`; and if ``rival`` names a column of scores, its figures as "score_col"."""
+    """As `evaluate`; and if ``rival`` names a column of scores, its figures as "score_col".
+
+    ``notes`` are those on reading the rows.
+    """
     require_columns(filter(None, [rival]), rows.names, "the scores")
     figures, tally = evaluate(rows, model, label, weight, by, tops, capacity)
+    figures["notes"] += notes
     found = Evaluation(figures, model, tally)
     if not rival:
         return found

@@ -1,7 +1,6 @@
 """Score rows, explain their scores, and measure their drift from the training rows."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from operator import add
 from typing import Any, TypeVar
@@ -12,7 +11,6 @@ import pyarrow as pa
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.amounts import AMOUNT_ROLE, read_amounts, require_amounts
 from oss_spark.core.scoring.drift import Seen, measure
-from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.model import Model
 from oss_spark.core.scoring.reasons import REASON
 from oss_spark.core.table.columns import require_kinds
@@ -86,13 +84,7 @@ def explain(rows: D, model: Model, k: int) -> D:
 def drift(rows: Dataset, model: Model) -> list[dict[str, Any]]:
     """For each column, and for the alert rate: how far it is from training, the farthest first."""
     rows = with_amounts(rows, model)
-    return drift_of(model, rows.select(_deciding(rows, model)).fold(partial(_count, model), add))
-
-
-def drift_of(model: Model, seen: Seen) -> list[dict[str, Any]]:
-    """The held-out rows keep no amounts, so a goal that uses them has no alert rate to compare."""
-    by_amount = model.decision.amount_col
-    return measure(replace(model, held_out=Tally.empty()) if by_amount else model, seen)
+    return measure(model, rows.select(_deciding(rows, model)).fold(partial(_count, model), add))
 
 
 def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> None:
@@ -109,7 +101,7 @@ def _features(rows: Dataset, model: Model) -> list[str]:
     if model.is_given_as_vector(rows.names):
         return [str(model.vector_col)]
     require_kinds(model.encoding.columns, rows.schema)
-    return model.column_names
+    return model.encoding.names
 
 
 def _without_amount(batch: Batch) -> int:

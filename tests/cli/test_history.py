@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score
 
 import oss_spark
 from oss_spark import InputError, ml
+from oss_spark.evaluation import evaluate
 from oss_spark.onnx import to_onnx
 from oss_spark.sklearn import AdaBoostBalanceClassifier as Classifier
 from samples import card_log
@@ -108,6 +109,11 @@ def test_a_full_past_is_no_drift_and_lost_ids_are():
 def test_rows_whose_labels_should_be_known_by_now_are_counted(model):
     with pytest.warns(UserWarning, match="with their labels"):
         model.probability(LATE.drop(columns="fraud"), history=EARLY)
+
+
+def test_an_evaluation_in_python_notes_the_rows_with_a_short_past(model):
+    with pytest.warns(UserWarning, match="rows lack some"):
+        assert "rows lack some" in evaluate(model, LOG)["notes"][-1]
 
 
 def test_the_commands_give_the_same_model_and_scores(cli, model, expected):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from applicants import applicants
+from oss_spark.core import tuning
 from oss_spark.core.scoring.drift import Seen, describe, measure
 from oss_spark.sklearn import AdaBoostBalanceClassifier as Classifier
 
@@ -75,3 +76,13 @@ def test_a_few_rows_that_fill_the_table_raise_no_alarm():
     )
     fitted = Classifier(n_rounds=10).fit(training, training["default"])
     assert max(entry["psi"] for entry in fitted.drift(fresh) if entry["column"]) < 0.01
+
+
+def test_the_smaller_sample_of_a_wide_table_raises_no_alarm(monkeypatch):
+    monkeypatch.setattr(tuning, "MAX_SAMPLE_VALUES", 1)
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"x": rng.random(80_000), "shop": rng.integers(2000, size=80_000).astype(str)}
+    )
+    fitted = Classifier(n_rounds=5).fit(rows[:40_000], rows["x"][:40_000] < 0.05)
+    assert entry_of(fitted.drift(rows[40_000:]), "shop")["drift"] < 0.1

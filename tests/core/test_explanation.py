@@ -1,10 +1,14 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 import reference
+from oss_spark.core.scoring import model as model_module
+from oss_spark.sklearn import AdaBoostBalanceClassifier
+from samples import blobs
 
 
 def test_contributions_add_up_to_the_log_odds(fitted, table):
@@ -69,3 +73,13 @@ def test_each_column_gets_the_credits_of_its_splits(fitted, table):
             np.add.at(by_feature[row], features, credits[leaf])
     expected = [by_feature[:, span].sum(axis=1) for _, span in model.encoding.spans]
     assert model.contributions(table[:20])[:, :-1] == pytest.approx(np.transpose(expected))
+
+
+def test_an_array_has_the_reasons_of_the_same_columns_by_name(monkeypatch):
+    monkeypatch.setattr(model_module, "_EXPLAINED_VALUES", 50)
+    X, y = blobs(300, 3)
+    frame = pd.DataFrame(X, columns=[f"features[{slot}]" for slot in range(3)])
+    of_array, of_frame = (AdaBoostBalanceClassifier().fit(own, y).model_ for own in (X, frame))
+    assert of_array.column_names == list(frame)
+    assert np.array_equal(of_array.contributions(X), of_frame.contributions(frame))
+    assert of_array.reasons(X, 2) == of_frame.reasons(frame, 2)

@@ -80,3 +80,11 @@ def test_rates_and_directions_keep_their_features():
     assert roc_auc_score(y[6000:], found := model.probability(X[6000:])) > 0.85
     X[:, 100] += 1
     assert (model.probability(X[6000:]) <= found).all()
+
+
+def test_no_dense_column_is_left_out_of_a_table_that_has_many():
+    X, _ = wide(3000)
+    X[:, :18] = np.random.default_rng(1).normal(size=(3000, 18))
+    X[:, 100] = X[:, 100].round()  # the least dense of them
+    y = X[:, 100] == 2
+    assert Classifier(n_rounds=10).fit(X, y).summary_["n_partitions"] < sparse.MIN_TASKS

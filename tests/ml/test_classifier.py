@@ -323,3 +323,20 @@ def test_a_platform_may_forbid_persist(as_frame, table, fitted, saved, monkeypat
         average_precision_score(table["fraud"], fitted.predict_proba(table)[:, 1])
     )
     assert RandomUnderSampler(labelCol="fraud").resample(df).count() == 2 * table["fraud"].sum()
+
+
+def test_assembled_columns_can_be_constrained_explained_and_judged_by(as_frame, table):
+    rows = VectorAssembler(inputCols=["abroad", "risk"], outputCol="features").transform(
+        as_frame(table)
+    )
+    options = {"labelCol": "fraud", "n_rounds": 10, "increasing": ["risk"]}
+    model = AdaBoostBalanceClassifier(**options).fit(rows)
+    assert model.summary["settings"]["increasing"] == ["features[1]"]
+    riskiest = model.explain(rows, 1).orderBy(F.desc("risk")).first()
+    assert riskiest.reasons[0].sentence == f"risk is {riskiest.risk}, which raises the risk"
+    result = model.evaluate(rows, by="abroad", score_col="risk")
+    assert (result["by"], result["score_col"]["name"], len(result["segments"])) == (
+        "abroad",
+        "risk",
+        2,
+    )

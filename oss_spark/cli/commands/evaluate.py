@@ -52,9 +52,16 @@ def run(options: Evaluate) -> dict[str, Any]:
         rows = stack.enter_context(rows.cached()) if model.history else rows
         tops = options.top or DEFAULT_TOPS
         result = compare(
-            rows, model, label, options.weight_col, options.by, tops, capacity, options.score_col
+            rows,
+            model,
+            label,
+            options.weight_col,
+            options.by,
+            tops,
+            capacity,
+            options.score_col,
+            notes,
         )
-        result["notes"] += notes
         if options.report:
             write_page(
                 page,

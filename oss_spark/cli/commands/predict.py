@@ -26,7 +26,6 @@ from oss_spark.workflows.scoring import (
     PREDICTION,
     REASONS,
     SCORE,
-    drift_of,
     explain,
     predict,
     require_free,
@@ -34,7 +33,6 @@ from oss_spark.workflows.scoring import (
 
 log = logging.getLogger(__name__)
 
-_NOTABLE_DRIFT = 0.3
 _MODEL_ID = "\x1fmodel id"
 
 
@@ -68,13 +66,13 @@ def run(options: Predict) -> dict[str, Any]:
         rows = rows.with_constant(_MODEL_ID, id_) if options.model_id_col else rows
         rows = explain(rows, model, options.explain) if options.explain else rows
         write(as_given(rows).select([*kept, *added], [*kept, *added.values()]))
-        changes = drift_of(model, seen.value)
+        changes = drift.measure(model, seen.value)
         if options.max_drift is not None and changes and changes[0]["drift"] > options.max_drift:
             raise InputError(
                 f"Nothing was published: since training, {drift.describe(changes[0])}, past "
                 f"--max-drift {options.max_drift}; check the input, or train again."
             )
-    notable = [change for change in changes if change["drift"] > _NOTABLE_DRIFT][:5]
+    notable = [change for change in changes if change["drift"] > drift.MAJOR_DRIFT][:5]
     notes += [f"Since training, {drift.describe(change)}." for change in notable]
     notes += no_amount_note(model.decision.amount_col, n_without_amount.value)
     notes += shortlist.notes if shortlist else []

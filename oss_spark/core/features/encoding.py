@@ -108,6 +108,10 @@ class Encoding:
         return [(feature,) for feature in range(len(self.edges))] + of_derived
 
     @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
     def n_features(self) -> int:
         return len(self.parents)
 

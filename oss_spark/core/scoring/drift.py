@@ -12,6 +12,7 @@ import numpy as np
 
 from oss_spark.core.features.binning import MISSING, count_bins
 from oss_spark.core.features.encoding import POOLED
+from oss_spark.core.features.sample import sample_size
 from oss_spark.core.jit import Array
 from oss_spark.core.scoring.metrics import alert_rate
 from oss_spark.core.scoring.model import Model
@@ -23,9 +24,8 @@ _COMMON_SHARE = 0.01  # a category with this share of the rows is a group of its
 _SMALLEST_SHARE = (
     0.001  # stands in for a smaller one, or an empty group would make the index infinite
 )
-_MAJOR_PSI, _MAJOR_DRIFT = 0.25, 0.3  # the usual mark of a major shift, and the drift that it gives
+_MAJOR_PSI, MAJOR_DRIFT = 0.25, 0.3  # the usual mark of a major shift, and the drift that it gives
 _STANDARD_ERRORS = 3.5  # so many, since a table may have hundreds of columns
-_SAMPLED_ROWS = 8000  # the training shares come from a sample, so more new rows are no surer
 
 
 class _Sizes(NamedTuple):
@@ -58,11 +58,14 @@ def measure(model: Model, seen: Seen) -> list[Entry]:
     if not seen.n_rows:
         return []
     entries = []
-    if model.held_out.has_both_classes:
+    # The held-out rows keep no amounts, so a goal that uses them has no alert rate to compare.
+    if model.held_out.has_both_classes and model.decision.probability is not None:
         entries.append(_alert_rate(model, seen.n_rows, seen.n_alerts))
     shares = np.asarray(seen.by_bin) / seen.n_rows
     n_trained = model.classes.n_positive + model.classes.n_negative
-    sizes = _Sizes(min(n_trained, _SAMPLED_ROWS), min(seen.n_rows, _SAMPLED_ROWS))
+    # The training shares come from a sample, so more new rows than it has are no surer.
+    n_sampled = sample_size(model.encoding.columns)
+    sizes = _Sizes(min(n_trained, n_sampled), min(seen.n_rows, n_sampled))
     for column, span in model.encoding.spans:
         found, pairs = [], (model.frequencies[span], shares[span])
         if model.history and column.name in model.history.features:
@@ -87,7 +90,7 @@ def measure(model: Model, seen: Seen) -> list[Entry]:
     entries.sort(key=lambda entry: -entry["drift"])
     # A refusal quotes only the first entry, and must still say if the decisions have changed.
     for entry in entries[1:]:
-        if entry["column"] is None and entry["drift"] > _MAJOR_DRIFT:
+        if entry["column"] is None and entry["drift"] > MAJOR_DRIFT:
             entries[0]["alert_rate"] = {"before": entry["before"], "now": entry["now"]}
     return entries
 
@@ -165,7 +168,7 @@ def _stability(before: Array, now: Array, sizes: _Sizes) -> tuple[float, float]:
 
 
 def _figures(moved: float, psi: float, beyond_chance: float) -> Entry:
-    by_index = 1 - (1 - _MAJOR_DRIFT) ** (beyond_chance / _MAJOR_PSI)
+    by_index = 1 - (1 - MAJOR_DRIFT) ** (beyond_chance / _MAJOR_PSI)
     return {"drift": float(max(moved, by_index)), "psi": float(psi)}
 
 

@@ -90,13 +90,8 @@ def column_effects(model: Model) -> list[ColumnEffect]:
 
 def _columns(model: Model) -> Iterator[tuple[str, str, Column, slice]]:
     """The name to show, the name that options use, the column, and the plain features of each."""
-    for column, span in model.encoding.spans:
-        if column.kind != "vector":
-            yield column.name, column.name, column, span
-            continue
-        shown = model.input_columns if column.name == model.vector_col else column.feature_names
-        for feature, names in enumerate(zip(shown, column.feature_names, strict=True), span.start):
-            yield *names, column, slice(feature, feature + 1)
+    for name, column, slot, features in model.parts:
+        yield name, column.name if slot is None else f"{column.name}[{slot}]", column, features
 
 
 def partial_dependence(model: Model) -> Array:

@@ -5,6 +5,7 @@ row right with the frequency that it does, independently of the others.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,35 +13,52 @@ import pyarrow as pa
 from oss_spark.core.features.encoding import Encoding
 from oss_spark.core.jit import Array, kernel
 from oss_spark.core.scoring.calibration import Calibration
+from oss_spark.core.table.columns import Column
 from oss_spark.core.trees.ensemble import Ensemble, find_leaves
+
+
+class Part(NamedTuple):
+    """What a contribution is for: a column, or one slot of a vector."""
+
+    name: str
+    column: Column
+    slot: int | None
+    features: slice
 
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
     encoding: Encoding
+    parts: list[Part]
     trees: Ensemble
     baseline: float  # the log-odds of a row about which nothing is known
     credits: Array  # (trees, leaves, depth)
 
     @classmethod
     def of(
-        cls, encoding: Encoding, trees: Ensemble, calibration: Calibration, frequencies: Array
+        cls,
+        encoding: Encoding,
+        parts: list[Part],
+        trees: Ensemble,
+        calibration: Calibration,
+        frequencies: Array,
     ) -> "Explainer":
         chances = (frequencies[trees.features] * trees.sides).sum(axis=2).clip(0, 1)
         values = trees.leaf_values.astype(np.float64) * calibration.slope
         # A Shapley value integrates a polynomial of degree below 8, so four nodes are exact.
         nodes, node_weights = np.polynomial.legendre.leggauss(4)
         credits, expected = _shapley(values, chances, (nodes + 1) / 2, node_weights / 2)
-        return cls(encoding, trees, calibration.intercept + expected, credits)
+        return cls(encoding, parts, trees, calibration.intercept + expected, credits)
 
     def contributions(self, batch: pa.RecordBatch) -> Array:
-        """(rows, columns): in the order of the encoding's columns, and then the baseline."""
+        """(rows, parts), and then the baseline."""
         encoding, trees = self.encoding, self.trees
         bins = encoding.bin(batch)
-        owners = np.repeat(np.arange(len(encoding.columns)), [c.width for c in encoding.columns])
+        widths = [part.features.stop - part.features.start for part in self.parts]
+        owners = np.repeat(np.arange(len(widths)), widths)
         # A derived feature has one parent or two, and each gets half of its credit.
         firsts, lasts = owners[np.array([(own[0], own[-1]) for own in encoding.parents]).T]
-        out = np.zeros((len(encoding.columns) + 1, batch.num_rows))
+        out = np.zeros((len(widths) + 1, batch.num_rows))
         out[-1] = self.baseline
         leaves = np.empty(batch.num_rows, np.uint8)
         for tree, credits in enumerate(self.credits):

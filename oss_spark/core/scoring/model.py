@@ -17,7 +17,7 @@ from oss_spark.core.jit import Array
 from oss_spark.core.scoring.amounts import AMOUNT_ROLE, no_amount_note, not_amounts, read_amounts
 from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.calibration import Calibration
-from oss_spark.core.scoring.explanation import Explainer
+from oss_spark.core.scoring.explanation import Explainer, Part
 from oss_spark.core.scoring.goals import Decision, decide
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.queues import (
@@ -35,12 +35,13 @@ from oss_spark.core.table.labels import Classes
 from oss_spark.core.table.tables import UNNAMED, Table
 from oss_spark.core.threads import map_on_threads
 from oss_spark.core.trees.ensemble import Ensemble
-from oss_spark.errors import python_messages, require_columns, suggest, warn
+from oss_spark.errors import InputError, python_messages, require_columns, suggest, warn
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 2
 RECORDED_FIELDS = ("label", "label_type", "weight_col")
+_EXPLAINED_VALUES = 2**22  # contributions that are held at a time, since a vector may be very wide
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,12 @@ class Model:
 
     @property
     def threshold(self) -> float:
-        """Of the probability; or, with a goal such as cost=5:amount, of the expected loss."""
-        return self.decision.threshold
+        """The probability from which a row is flagged."""
+        if self.decision.probability is None:
+            raise InputError(
+                f"The goal {self.decision.goal} gives each row its own threshold; use the predictions."
+            )
+        return self.decision.probability
 
     @property
     def event_time(self) -> str | None:
@@ -124,8 +129,8 @@ class Model:
     @property
     def notes(self) -> list[str]:
         notes = [*self.training["notes"], *self.decision.notes]
-        known, name = self.input_columns or self.column_names, self.decision.amount_col
-        if name and name not in known and not self.vector_col and known != [UNNAMED]:
+        known, name = self.input_columns or self.encoding.names, self.decision.amount_col
+        if name and name not in known and not self.vector_col:
             notes.append(
                 f"The goal needs a column {name!r} to score, which the training table lacked; "
                 + suggest(name, known)
@@ -251,17 +256,41 @@ class Model:
 
     @property
     def column_names(self) -> list[str]:
-        return [column.name for column in self.encoding.columns]
+        """Those that contributions and reasons are for. A vector or an array counts slot by slot."""
+        return [part.name for part in self.parts]
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        parts = []
+        for column, span in self.encoding.spans:
+            if column.kind != "vector":
+                parts.append(Part(column.name, column, None, span))
+                continue
+            names = self.input_columns if column.name == self.vector_col else column.feature_names
+            for slot, name in enumerate(names):
+                parts.append(
+                    Part(name, column, slot, slice(span.start + slot, span.start + slot + 1))
+                )
+        return parts
 
     def as_inputs(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Table:
         """The table, or the record, as the columns of the encoding."""
+        inputs, notes = self.inputs_and_notes(table, n_jobs, history)
+        warn(notes)
+        return inputs
+
+    def inputs_and_notes(
+        self, table: Any, n_jobs: int | None, history: Any
+    ) -> tuple[Table, list[str]]:
+        """The notes are on rows with too short a past."""
+        notes: list[str] = []
         if _is_record(table):
             record = record_with_history(self.history, table, history) if self.history else table
-            table = {name: [record[name]] for name in self.column_names if name in record}
+            table = {name: [record[name]] for name in self.encoding.names if name in record}
         elif self.history:
             table, notes = table_with_history(self.history, Table.of(table), history, n_jobs)
-            warn(notes)
-        return self._with_slots(Table.of(table)).matching(self.encoding.columns, self.input_columns)
+        rows = self._with_slots(Table.of(table))
+        return rows.matching(self.encoding.columns, self.input_columns), notes
 
     def as_named(self, table: Any) -> Table:
         """All the columns of a table or a record. An array's get the training table's names."""
@@ -271,7 +300,7 @@ class Model:
         if self.encoding.columns[0].kind == "vector":
             return rows.matching(self.encoding.columns, self.input_columns)
         width = rows.columns[UNNAMED].shape[1]
-        names = self.input_columns if width == len(self.input_columns) else self.column_names
+        names = self.input_columns if width == len(self.input_columns) else self.encoding.names
         return rows.matching([Column(name, "number") for name in names], self.input_columns)
 
     def _by_batch(
@@ -287,7 +316,7 @@ class Model:
 
     def is_given_as_vector(self, names: Collection[str]) -> bool:
         """Whether a table with these columns holds the model's as the slots of one vector."""
-        return self.vector_col in names and self.encoding.columns[0].name not in names
+        return self.vector_col in names and not set(self.encoding.names) <= set(names)
 
     def slots_of(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The columns that the batch's vector holds."""
@@ -310,9 +339,13 @@ class Model:
 
     def explain(self, batch: pa.RecordBatch, k: int, amounts: Array | None = None) -> pa.Array:
         in_words = self.history.features if self.history else {}
-        contributions = self._explainer.contributions(batch)
         is_alert = self.decision.flags(self.score(batch), amounts)
-        return reasons(batch, self.encoding.columns, in_words, contributions, is_alert, k)
+        size, found = 1 + _EXPLAINED_VALUES // len(self.parts), []
+        for start in range(0, max(len(batch), 1), size):
+            rows, flags = batch[start : start + size], is_alert[start : start + size]
+            contributions = self._explainer.contributions(rows)
+            found.append(reasons(rows, self.parts, in_words, contributions, flags, k))
+        return pa.concat_arrays(found)
 
     def score_record(self, record: Mapping[str, Any], history: Any = None) -> float:
         """The probability of the positive class for one row, given as a dict.
@@ -325,7 +358,9 @@ class Model:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        return Explainer.of(self.encoding, self.trees, self.calibration, self.frequencies)
+        return Explainer.of(
+            self.encoding, self.parts, self.trees, self.calibration, self.frequencies
+        )
 
     @cached_property
     def _record_binner(self) -> RecordBinner:

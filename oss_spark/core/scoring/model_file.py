@@ -220,7 +220,7 @@ def _check_bounds(model: Model) -> None:
     )
     check(np.isfinite(model.trees.leaf_values).all(), "a leaf value is not a number")
     check(_is_tally(model.held_out), "its held-out rows do not add up")
-    constants = *vars(model.calibration).values(), model.threshold
+    constants = *vars(model.calibration).values(), model.decision.threshold
     check(all(map(math.isfinite, constants)), "its calibration is not a number")
     check(
         all(isinstance(value, Label) for value in model.classes_.tolist()), "a class is not a value"

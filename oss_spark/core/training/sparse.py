@@ -36,8 +36,10 @@ class Sparsity:
         # The papers' settings and SMOTE need every feature.
         if len(shares) <= 2 * TASK_FEATURES or settings.preset or settings.oversampling == "smote":
             return None
-        n_entries = (1 - shares.max(axis=1)).sum()
-        if n_entries > _MAX_DENSITY * len(shares):
+        densities = 1 - shares.max(axis=1)
+        n_entries = densities.sum()
+        # A dense feature tells by its value, which `choose_features` cannot see, so all must have a place.
+        if n_entries > _MAX_DENSITY * len(shares) or (densities > 0.5).sum() > _COMMONEST_FEATURES:
             return None
         return cls(shares.argmax(axis=1).astype(np.uint8), round(n_entries * _ENTRY.itemsize))
 
