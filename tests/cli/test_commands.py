@@ -227,6 +227,9 @@ def test_resample_gives_back_a_csvs_own_text(cli):
     }
 
 
+@pytest.mark.parametrize(
+    "cli", ["threads", pytest.param("spark", marks=pytest.mark.system)], indirect=True
+)
 def test_annotating_counts_kinds_and_calls_no_row_removed(cli, rows):
     printed = cli.text(
         "resample", "rows.parquet", "--label", "fraud", "--annotate", "--output", "out"

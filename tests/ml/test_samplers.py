@@ -82,6 +82,7 @@ def test_annotation_keeps_every_row(spark):
     ]
 
 
+@pytest.mark.system
 def test_doubt_in_any_layout_equals_one_machines(as_frame, table):
     table = table[:900].assign(id=np.arange(900))
     table["fraud"] = table["fraud"].astype("Int64").mask(table["id"] % 50 == 0)

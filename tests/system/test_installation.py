@@ -32,7 +32,7 @@ def assert_works(venv, rows):
             env=environment,
         )
     assert len(pd.read_csv("s.csv")) == len(rows)
-    assert "Plotly" in Path("r.html").read_text()
+    assert "showFigures" in Path("r.html").read_text()
     assert list(venv.glob("lib/*/site-packages/oss_spark/py.typed"))
 
 
