@@ -132,7 +132,7 @@ def spark(data: Path) -> Rows:
                 OURS: lambda: run(history_for_scoring(SparkDataset(log), model, Log())[0].named()),
                 "Spark SQL": lambda: run(session.sql(as_sql(model.history))),
             }
-            yield {"table": "handbook-payments"} | against_fastest(race(ways, 60, most_runs=2))[1]
+            yield {"table": "handbook-payments"} | against_fastest(race(ways, 50, most_runs=5))[1]
 
 
 def record(data: Path) -> Rows:

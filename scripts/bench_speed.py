@@ -36,7 +36,7 @@ PARTS = {
     "blocks": (speed_local.blocks, "100000x30 1000000x30 creditcard flights-cancelled"),
     "cores": (speed_local.cores, "creditcard 1000000x30"),
     "compilation": (speed_local.compilation, "flights-cancelled"),
-    "spark": (speed_spark.spark, "creditcard 2700000x30 2700000x300-sparse"),
+    "spark": (speed_spark.spark, "creditcard 2700000x30 2700000x100-sparse"),
     "samplers": (speed_spark.samplers, "670000x30 6700000x30"),
     "selections": (speed_spark.selections, "130000x30"),
     "laptop": (speed_laptop.laptop, "creditcard.parquet creditcard.csv ieee-fraud.csv"),

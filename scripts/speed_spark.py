@@ -26,7 +26,7 @@ from timing import OURS, against_fastest, race
 
 Rows = Iterator[dict[str, Any]]
 PEER = "xgboost.spark"
-SHORT_ROUNDS = 100
+SHORT_ROUNDS = 130
 CORES = len(os.sched_getaffinity(0))
 SAMPLERS = {
     "SMOTE": over_sampling.SMOTE(random_state=0),
@@ -153,7 +153,7 @@ def _fit_and_score(forms: Iterator[Form], most_runs: int) -> Rows:
         }
         tables = {OURS: form.ours, PEER: form.theirs}
         fits = {who: partial(own.fit, tables[who][0]) for who, own in estimators.items()}
-        timings = race(fits, budget=15, most_runs=most_runs)
+        timings = race(fits, budget=20, most_runs=most_runs)
         models = {who: timing.result for who, timing in timings.items()}
         # Our default model ranks far better and has more trees. This one is nearer to the peer's.
         models["short"] = ml.AdaBoostBalanceClassifier(n_rounds=SHORT_ROUNDS).fit(form.ours[0])
