@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pyspark.ml.feature import Bucketizer, VectorAssembler
+from pyspark.ml.feature import Tokenizer, VectorAssembler
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
@@ -27,7 +27,7 @@ def test_columnar_files_and_caches_are_cheap_and_the_rest_is_not(spark, as_frame
         df.where(F.col("at") < F.current_timestamp()),
         df.withColumns({f"age {n}": F.col("age") + n for n in range(30)} | {"luck": F.rand()}),
         df.select(F.udf(lambda age: age)("age")),
-        Bucketizer(splits=[0, 50, 100], inputCol="age", outputCol="band").transform(df),
+        Tokenizer(inputCol="channel", outputCol="words").transform(df),
         spark.read.csv(str(tmp_path / "rows.csv")),
     ]
     found = list(map(is_cheap, cheap + costly))
