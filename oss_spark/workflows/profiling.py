@@ -78,7 +78,7 @@ def count_and_profile(
     """One pass does both, on a guess at the minority. If that proves wrong, it profiles again."""
     inputs = _input_schema(rows, label, options)
     likely = _likely_minority(read_labels(pa.nulls(0, rows.schema.field(label).type)).type, options)
-    log.info("Counting the classes")
+    log.info("Profiling the columns" if likely else "Counting the classes")
     if likely:
         run = partial(_count_while_profiling, replace(inputs, minority=likely))
         counts, profile = rows.select(inputs.needed).fold(

@@ -208,7 +208,8 @@ class SparkDataset(Dataset):
         hashes = F.xxhash64(*inputs).bitwiseOR(1), F.hash(*inputs)  # 0 stands for no identity
         rows = self.with_expressions(dict(zip(IDENTITY.names, hashes, strict=True)))
 
-        relay = Relay(job, n_buckets=self.parallelism + job.n_events // _BUCKET_EVENTS)
+        n_waves = 1 + job.n_events // (self.parallelism * _BUCKET_EVENTS)  # so that no core idles
+        relay = Relay(job, n_buckets=self.parallelism * n_waves)
         narrow = rows.select([*job.inputs, *IDENTITY.names])
         runs = narrow.map(partial(relay.start, job.events_of), RUNS)
         if others:
