@@ -101,7 +101,7 @@ def _in_each_form(session: SparkSession, data: Path, name: str, stem: str) -> It
     if sparse.issparse(X):
         tables = [{"features": _as_struct(X), "label": y} for X, y in parts]
         schema = StructType().add("features", VectorUDT()).add("label", "long")
-        as_vectors = (df.mapInArrow(_with_long_label, schema) for df in saved("entries", tables))
+        as_vectors = (df.mapInArrow(lambda own: own, schema) for df in saved("entries", tables))
         vectors = stored(list(as_vectors))
         yield Form("stored sparse vector", vectors, vectors)
         return
@@ -120,11 +120,6 @@ def _in_each_form(session: SparkSession, data: Path, name: str, stem: str) -> It
 def _as_struct(X: Any) -> pa.Array:
     lists = (pa.ListArray.from_arrays(X.indptr, own) for own in (X.indices, X.data.astype(float)))
     return sparse_vectors(X.shape[1], *lists)
-
-
-def _with_long_label(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        yield batch.set_column(1, "label", batch.column("label").cast(pa.int64()))
 
 
 def _resample(peers: dict[str, Any], forms: Iterator[Form], most_runs: int) -> Rows:
