@@ -16,6 +16,7 @@ from pyspark.sql.types import LongType, StringType, StructField, StructType
 
 from oss_spark.engines.spark import session
 from oss_spark.engines.spark.dataset import SparkDataset
+from oss_spark.engines.spark.readiness import require_ready_executors
 from oss_spark.errors import InputError, first_line, listing
 from oss_spark.io.paths import for_spark
 from oss_spark.io.text.census import MALFORMED
@@ -39,6 +40,7 @@ _FOR_FILES = {
 
 @contextmanager
 def read_on_spark(source: "Source", needs: Needs) -> Iterator[SparkDataset]:
+    require_ready_executors(session.spark())  # before any of the input is read
     if source.listing:
         session.configure(_FOR_FILES)
         # Two columns of a file may differ only in case, but a catalog must ignore it.

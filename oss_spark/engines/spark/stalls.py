@@ -6,13 +6,11 @@ worker whose write takes long goes on reading.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
-import pyarrow as pa
-
-Batches = Iterator[pa.RecordBatch]
+from oss_spark.engines.dataset import Batch, Batches
 
 _PATIENCE = 0.5  # in seconds
 # Each time that it has read this much ahead, it waits twice as long. So a slow reader of the results
@@ -20,11 +18,9 @@ _PATIENCE = 0.5  # in seconds
 _STEP_BYTES = 2**24
 
 
-def without_stalls(
-    function: Callable[[Batches], Iterable[pa.RecordBatch]], given: Batches
-) -> Batches:
+def without_stalls(function: Callable[[Batches], Iterable[Batch]], given: Batches) -> Batches:
     """The same as ``function(given)``. Spark writes each result before it asks for the next."""
-    ahead: deque[pa.RecordBatch] = deque()
+    ahead: deque[Batch] = deque()
 
     def inputs() -> Batches:
         while (batch := ahead.popleft() if ahead else next(given, None)) is not None:
