@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from oss_spark.engines.spark.dataset import SparkDataset
+from oss_spark.engines.spark.plans import is_assembled
 from oss_spark.errors import InputError, listing
 
 MAX_SLOTS_AS_COLUMNS = 1000  # a wider vector is usually sparse, and stays one vector of numbers
@@ -41,6 +42,14 @@ class Slots:
     @property
     def has_categories(self) -> bool:
         return bool(self.indexed) and len(self.names) <= MAX_SLOTS_AS_COLUMNS
+
+    def without_assembler(self, rows: SparkDataset) -> SparkDataset:
+        """With an array of the assembler's inputs for the vector, which Spark makes far faster."""
+        is_narrow = len(self.names) <= MAX_SLOTS_AS_COLUMNS
+        if not (is_narrow and is_assembled(rows.named(), self.column, self.names)):
+            return rows
+        numbers = (rows[name].cast("double") for name in self.names)
+        return rows.with_expressions({self.column: F.array(*numbers)})
 
     def as_columns(self, rows: SparkDataset) -> SparkDataset:
         """With a column for each slot, in which an index is text."""

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pyspark.ml.feature import Tokenizer, VectorAssembler
+from pyspark.ml.feature import Normalizer, Tokenizer, VectorAssembler
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
+from oss_spark.core.scoring.model_file import model_id
 from oss_spark.engines.spark.dataset import SparkDataset
-from oss_spark.engines.spark.plans import is_cheap, is_huge
+from oss_spark.engines.spark.plans import is_assembled, is_cheap, is_huge
 from oss_spark.ml import AdaBoostBalanceClassifier, RandomOverSampler
 
 
@@ -69,6 +70,37 @@ def test_a_costly_plan_runs_once(as_frame, table, tmp_path, options):
 
     assembler.transform(df).write.parquet(str(tmp_path / "stored"))
     assert summary == estimator.fit(df.sparkSession.read.parquet(str(tmp_path / "stored"))).summary
+
+
+def test_only_an_assembler_whose_inputs_are_unchanged_is_bypassed(as_frame, table):
+    wide = {f"x{n}": table["risk"] + n for n in range(30)}
+    df, names = as_frame(table.assign(**wide)), ["age", *wide]
+    assembled = VectorAssembler(inputCols=names, outputCol="v", handleInvalid="keep").transform(df)
+    described = assembled.schema["v"].metadata
+    scaled = Normalizer(inputCol="v", outputCol="unit").transform(assembled)
+    unchanged = [assembled, assembled.where("age > 30"), assembled.drop("channel").repartition(3)]
+    changed = [
+        assembled.drop("x29"),
+        assembled.withColumn("x29", F.col("x29") * 2),
+        assembled.drop("x29").withColumnRenamed("amount", "x29"),
+        assembled.toDF(*({"x28": "x29", "x29": "x28"}.get(n, n) for n in assembled.columns)),
+        scaled.withColumn("v", F.col("unit").alias("v", metadata=described)),
+        assembled.union(assembled.withColumn("x29", F.lit(0.0))),
+        assembled.withColumn("x29", F.lit(0.0)).union(assembled),
+        assembled.join(df.select("age").distinct(), "age", "full"),
+    ]
+    assert [is_assembled(own, "v", names) for own in unchanged] == [True] * len(unchanged)
+    assert [is_assembled(own, "v", names) for own in changed] == [False] * len(changed)
+
+
+def test_an_assemblers_inputs_give_the_model_that_its_vector_gives(as_frame, table):
+    names = ["amount", "age", "risk", "abroad"]
+    df = as_frame(table.assign(risk=table["risk"].where(table["age"] > 25)))
+    assembled = VectorAssembler(inputCols=names, outputCol="features", handleInvalid="keep")
+    assembled = assembled.transform(df)
+    assert is_assembled(SparkDataset(assembled).named(), "features", names)
+    fit = AdaBoostBalanceClassifier(labelCol="fraud", n_rounds=5).fit
+    assert model_id(fit(assembled).trained) == model_id(fit(assembled.drop(*names)).trained)
 
 
 def test_a_vector_that_has_been_through_python_still_equals_itself(spark):

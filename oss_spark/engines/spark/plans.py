@@ -1,6 +1,7 @@
 """What a DataFrame's plan tells of its cost."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -13,6 +14,7 @@ _COSTLY_OR_RANDOM = re.compile(r"\b(UDF\((?!struct\()|(rand|randn|randstr|unifor
 _CLOCK = re.compile(r"\b(current_date|current_timestamp|curdate|localtimestamp|now)\(")
 # Spark gives a source of unknown size in EiB.
 _TEN_GIB_OR_MORE = re.compile(r"Relation.*sizeInBytes=(\d\d[\d.]* GiB|[\d.]+ [TP]iB)")
+_STEP_COLUMNS = re.compile(r"^Output \[\d+\]: \[(.*)\]\nInput \[\d+\]: \[(.*)\]$", re.M)
 _INDENT = " :+-"
 
 
@@ -29,6 +31,26 @@ def is_cheap(df: DataFrame) -> bool:
     # Only one form shows all of a wide step's expressions, and only another that it reads the clock.
     whole, unoptimised = _explain(df, "formatted"), _explain(df, "extended")
     return not (_COSTLY_OR_RANDOM.search(whole) or _CLOCK.search(unoptimised))
+
+
+def is_assembled(df: DataFrame, vector: str, names: Sequence[str]) -> bool:
+    """Whether a VectorAssembler made ``vector``, and ``df`` still has the columns ``names`` that it saw."""
+    if any(df.columns.count(name) != 1 or not name.isidentifier() for name in [vector, *names]):
+        return False
+    plan = _explain(df.select(vector, *names), "formatted")
+    steps = _STEP_COLUMNS.findall(plan)
+    # A plan numbers each column, as in age#7. One that is replaced gets a new number, but a
+    # union's columns have the numbers of its first part, whatever the others hold.
+    if not steps or re.search(r"\) Union\b", plan):
+        return False
+    numbered_vector, *numbered = steps[-1][0].split(", ")
+    if [own.partition("#")[0] for own in numbered] != list(names):
+        return False
+    assembles = re.compile(rf"UDF\(struct\([^\]]*\)\) AS {re.escape(numbered_vector)}\b")
+    return any(
+        assembles.search(outputs) and set(numbered) <= set(inputs.split(", "))
+        for outputs, inputs in steps
+    )
 
 
 def is_huge(df: DataFrame) -> bool:
