@@ -4,17 +4,19 @@ They live apart so that a worker imports neither pyspark.ml nor pandas. What the
 passes only between the processes of one job, and is never saved.
 """
 
+import math
 import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.table.columns import describe, is_spark_vector
+from oss_spark.core.table.columns import describe, is_spark_vector, utf8_bytes
 from oss_spark.engines.dataset import Batches, Compute, Grouping, copies_in_batches, side_by_side
 
 # Python's objects travel as rows. Spark 3.5 caps a batch at 10,000 rows but at no size, so each
@@ -33,7 +35,11 @@ def pack(items: Iterable[tuple[int, Any]]) -> Batches:
 
     context: Any = TaskContext.get()
     # An item has the same number in every attempt of a task, so a retry shuffles it the same way.
-    for number, (id_, item) in enumerate(items, context.partitionId() << 32):
+    return pack_numbered(items, first_number=context.partitionId() << 32)
+
+
+def pack_numbered(items: Iterable[tuple[int, Any]], first_number: int) -> Batches:
+    for number, (id_, item) in enumerate(items, first_number):
         payload = pa.py_buffer(pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
         ends = np.append(np.arange(0, payload.size, PIECE_BYTES), payload.size).astype(np.int32)
         n_pieces = len(ends) - 1
@@ -55,39 +61,51 @@ def in_batches(columns: Any) -> Batches:
 
 
 def unpack(batches: Batches) -> Iterator[tuple[int, Any]]:
-    return assemble(
-        row
-        for batch in batches
-        for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)
-    )
+    return assemble(run for batch in filter(len, batches) for run in _runs(batch))
+
+
+def _runs(batch: pa.RecordBatch) -> Iterator[tuple[int, int, int, int, memoryview]]:
+    """The batch's rows. Pieces that follow each other in one item come as one long piece."""
+    ids, items, n_pieces, places = map(np.asarray, batch.columns[:-1])
+    ends, data = utf8_bytes(batch.columns[-1].cast(pa.large_binary()))
+    breaks = np.flatnonzero((np.diff(items) != 0) | (np.diff(places) != 1)) + 1
+    for first, stop in pairwise([0, *breaks, len(batch)]):
+        piece = data[ends[first] : ends[stop]].data
+        yield int(ids[first]), int(items[first]), int(n_pieces[first]), int(places[first]), piece
 
 
 def assemble(rows: Iterable[Sequence[Any]]) -> Iterator[tuple[int, Any]]:
     """Each item and its id, as soon as its last piece has come."""
-    payloads: dict[int, bytearray] = {}
+    pieces: dict[int, dict[int, Any]] = defaultdict(dict)
     n_come: Counter[int] = Counter()
     for id_, number, n_pieces, place, piece in rows:
-        if number not in payloads:  # pickle ignores the room that the last piece leaves
-            payloads[number] = bytearray(n_pieces * PIECE_BYTES)
-        payloads[number][place * PIECE_BYTES : place * PIECE_BYTES + len(piece)] = piece
-        n_come[number] += 1
-        if n_come[number] == n_pieces:
-            yield id_, pickle.loads(payloads.pop(number))
+        n_come[number] += math.ceil(len(piece) / PIECE_BYTES)
+        if n_come[number] < n_pieces:
+            pieces[number][place] = bytes(piece)  # a view would keep its whole batch in memory
+            continue
+        whole = pieces.pop(number, {}) | {place: piece}
+        payload = b"".join(whole[own] for own in sorted(whole)) if len(whole) > 1 else piece
+        yield id_, pickle.loads(payload)
 
 
 def pack_batches(id_: int, batches: Batches) -> Batches:
     """An ``id_`` of its own keeps Spark from taking one job's cache for another's."""
-    return pack((id_, _serialised(batch)) for batch in batches)
+    return pack((id_, _serialised(batch, "lz4")) for batch in batches)
 
 
-def _serialised(batch: pa.RecordBatch) -> tuple[pa.Schema, pa.Buffer]:
+def _serialised(batch: pa.RecordBatch, compression: str | None = None) -> pa.Buffer:
     """To pickle a slice would copy all that it was cut from."""
-    return batch.schema, batch.serialize()
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+    return sink.getvalue()
 
 
 def unpack_batches(batches: Batches) -> Batches:
-    for _, (schema, payload) in unpack(batches):
-        yield pa.ipc.read_record_batch(payload, schema)
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    for _, payload in unpack(batches):
+        yield from pa.ipc.open_stream(payload, options=options)
 
 
 def first_width(batches: Batches) -> Batches:
