@@ -29,6 +29,8 @@ def needs_for_learning(options: Train | Resample) -> Needs:
     roles = [name for role in ROLES if (name := getattr(options, role, None))]
 
     def uses(name: str) -> bool:
+        if name.startswith("\x1f"):  # hidden by a partition column
+            return False
         is_feature = name in (options.features or [name]) and name not in (options.exclude or [])
         return name != getattr(options, "group_col", None) and (
             is_feature or name in [options.label, *roles]

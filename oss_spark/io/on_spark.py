@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,23 +46,27 @@ def read_on_spark(source: "Source", needs: Needs) -> Iterator[SparkDataset]:
         # Two columns of a file may differ only in case, but a catalog must ignore it.
         if not session.uses_catalog():
             session.configure({"spark.sql.caseSensitive": "true"})
-    rows = _load(source, needs)
-    if source.options.where:
-        try:
-            rows = SparkDataset(rows.named().where(source.options.where), rows.names)
-        except PySparkException as error:
-            raise InputError(
-                f"--where cannot be used ({first_line(error)}); mend the condition."
-            ) from None
-    # Columnar files are read again faster than a cache fills.
-    if needs.is_read_once or source.format in ("parquet", "orc"):
-        yield rows
-    else:
-        with rows.cached() as fixed:
-            yield fixed
+    with ExitStack() as stack:
+        rows = _filtered(_load(source, needs, stack), source.options.where)
+        # Columnar files are read again faster than a cache fills.
+        if needs.is_read_once or source.format in ("parquet", "orc"):
+            yield rows
+        elif source.format == "csv":  # its reader may have cached it already
+            yield stack.enter_context(rows.for_passes(rows.names))
+        else:
+            yield stack.enter_context(rows.cached())
 
 
-def _load(source: "Source", needs: Needs) -> SparkDataset:
+def _filtered(rows: SparkDataset, condition: str | None) -> SparkDataset:
+    try:
+        return SparkDataset(rows.named().where(condition), rows.names) if condition else rows
+    except PySparkException as error:
+        raise InputError(
+            f"--where cannot be used ({first_line(error)}); mend the condition."
+        ) from None
+
+
+def _load(source: "Source", needs: Needs, stack: ExitStack) -> SparkDataset:
     given, paths, spark = source.read_options, source.paths, session.spark()
     if source.listing and source.listing.chosen_folders:
         given, paths = {"basePath": for_spark(paths[0])} | given, source.listing.chosen_folders
@@ -72,7 +76,9 @@ def _load(source: "Source", needs: Needs) -> SparkDataset:
         given = {"recursiveFileLookup": "true"} | given
     if source.format == "csv":
         layout = source.layout(needs)
-        return read_delimited(paths, layout, given, source.options, needs, source.files, in_order)
+        return read_delimited(
+            paths, layout, given, source.options, needs, source.files, in_order, stack
+        )
     defaults = {
         "json": {"columnNameOfCorruptRecord": MALFORMED},
         "libsvm": {"numFeatures": str(needs.vector_width or 0)},

@@ -72,7 +72,10 @@ class Source:
 
     def layout(self, needs: Needs) -> Layout:
         """Of delimited text."""
-        return Layout.find(self.first_file, self.options.encoding, needs.names, self.read_options)
+        layout = Layout.find(self.first_file, self.options.encoding, needs.names, self.read_options)
+        # As in Parquet, a partition folder's value hides a column of the same name in the file.
+        hidden = {name: f"\x1fhidden {name}" for name in self.files.partitions}
+        return replace(layout, names=[hidden.get(name, name) for name in layout.names])
 
     @contextmanager
     def read(self, needs: Needs) -> Iterator[Dataset]:

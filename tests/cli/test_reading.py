@@ -179,6 +179,23 @@ def test_files_with_other_headers_are_not_mixed(read):
         read(None, name="*.csv")
 
 
+def test_a_partition_folder_hides_the_files_column_of_its_name(read):
+    for shop, in_file in [("007", "01/02/2024"), ("12", "03/04/2024")]:
+        Path(f"in/shop={shop}").mkdir(parents=True)
+        Path(f"in/shop={shop}/0.csv").write_text(saved(CLEAN.assign(shop=in_file).iloc[:, ::-1]))
+    found = read(None, name="in")
+    assert list(found) == [*CLEAN.columns[::-1], "shop"]
+    assert found["shop"].value_counts().to_dict() == {"007": N, "12": N}
+    assert_clean(found[found["shop"] == "007"][CLEAN.columns])
+
+
+def test_a_column_that_turns_out_to_be_text_keeps_the_spelling_of_its_first_numbers(read):
+    Path("in").mkdir()
+    Path("in/0.csv").write_text(saved(CLEAN.assign(code="1.50")))
+    Path("in/1.csv").write_text(saved(CLEAN.assign(code="A7")))
+    assert read(None, name="in")["code"].value_counts().to_dict() == {"1.50": N, "A7": N}
+
+
 def test_partitioned_folders_orc_libsvm_and_tables(read, spark):
     df = spark.createDataFrame(
         [(i, i % 2, "ab"[i % 5 == 0]) for i in range(20)], "x long, part int, y string"

@@ -43,6 +43,9 @@ class _Shortcut(NamedTuple):
         """For a ``read`` that gives the columns under the names that ``own`` has places for."""
         return cls(source, partial(shipping.rename_columns, read, own), set(own.values()))
 
+    def gives(self, places: Iterable[str]) -> bool:
+        return self.places.issuperset(places)
+
 
 class SparkDataset(Dataset):
     """Inside, columns are c0, c1 and so on, so that a name may have any characters or case.
@@ -58,6 +61,7 @@ class SparkDataset(Dataset):
     engine = "spark"
     parallelism = 2  # every task has a fixed cost, so a small job is quickest in few
     _shortcut: _Shortcut | None = None
+    _is_packed_cache = False
 
     def __init__(self, df: DataFrame, names: Sequence[str] | None = None) -> None:
         self.names = list(df.columns if names is None else names)
@@ -137,7 +141,7 @@ class SparkDataset(Dataset):
     ) -> "SparkDataset":
         """Spark's own steps get the outputs by a UDF, and passes in Python by the shortcut, if any."""
         result = self._with_udf(compute, inputs, outputs)
-        if not (self._shortcut and self._shortcut.places >= {self._own[name] for name in inputs}):
+        if not (self._shortcut and self._shortcut.gives(self._own[name] for name in inputs)):
             return result
         source, read, places = self._shortcut
         given = {name: self._own[name] for name in inputs}
@@ -245,8 +249,8 @@ class SparkDataset(Dataset):
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:
         if self._shortcut:
-            with self._packed() as packed:
-                yield packed.convert(shipping.unpack_batches, self.types)
+            with self._unpacking() as rows:
+                yield rows
             return
         # The extra column makes a plan of our own, so that we never free the user's cache.
         ours = self._projected().withColumn("cached", F.lit(uuid4().int % 2**31))
@@ -257,23 +261,38 @@ class SparkDataset(Dataset):
     def for_passes(self, names: Sequence[str]) -> Iterator["SparkDataset"]:
         """If only some columns are wanted, only passes in Python read the cache."""
         wanted = self.select(names)
-        if is_cheap((wanted._shortcut.source if wanted._shortcut else wanted)._projected()):
+        origin = wanted._shortcut.source if wanted._shortcut else wanted
+        if wanted._is_from_cache or is_cheap(origin._projected()):
             yield self
             return
         if wanted.names == self.names:
-            with self._packed() as packed:
-                yield packed.convert(shipping.unpack_batches, self.types)
+            with self._unpacking() as rows:
+                yield rows
             return
         with wanted._packed() as packed:  # the other columns stay as they are, and go unread
             shortcut = _Shortcut.of(packed, shipping.unpack_batches, wanted._own)
             yield _view(self._frame, self._own, shortcut)
+
+    @property
+    def _is_from_cache(self) -> bool:
+        """Whether Python makes these rows from a cache of Arrow batches, with no step of Spark's."""
+        if not self._shortcut:
+            return self._is_packed_cache
+        return self._shortcut.gives(self._own.values()) and self._shortcut.source._is_from_cache
+
+    @contextmanager
+    def _unpacking(self) -> Iterator["SparkDataset"]:
+        with self._packed() as packed:
+            yield packed.convert(shipping.unpack_batches, self.types)
 
     @contextmanager
     def _packed(self) -> Iterator["SparkDataset"]:
         """A cache of whole Arrow batches, which Python reads far faster than one of rows."""
         packed = self.map(partial(shipping.pack_batches, uuid4().int % 2**31), shipping.PACKED)
         with persisted(packed):
-            yield SparkDataset(packed)
+            cache = SparkDataset(packed)
+            cache._is_packed_cache = True
+            yield cache
 
     def vector_width(self, name: str) -> int:
         if self._shortcut:
@@ -293,7 +312,7 @@ class SparkDataset(Dataset):
         """``function`` gets each partition's batches, with the columns under their own names."""
         require_ready_executors(self._frame.sparkSession)
         names, shortcut = self.names, self._shortcut
-        if shortcut and shortcut.places >= set(self._own.values()):
+        if shortcut and shortcut.gives(self._own.values()):
             read, places = shortcut.read, list(self._own.values())
 
             def run_on_source(batches: Batches) -> Iterable[Batch]:

@@ -1,7 +1,7 @@
 """One pass over a table's text: which readings fit each column, and any faults."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,16 +35,16 @@ class ColumnCensus:
     spellings: Counter[str] = field(default_factory=Counter)  # all of the label's; some of others'
     n_codes: int = 0
     is_fragile: bool = False  # as numbers, its values would not be what they were
+    has_lost_text: bool = False  # some batch came with it already read as numbers or times
 
     @classmethod
     def of(
         cls, values: pa.Array, files: pa.Array, missing: list[str], limit: int
     ) -> "ColumnCensus":
         """``values`` are text, or what `read_plainly` made of it."""
-        plain = values if values.type != pa.string() else None
-        if plain is None and limit == MANY_VALUES:
-            plain = read_plainly(values, missing)
-        if plain is not None:
+        if values.type != pa.string():
+            return replace(cls._of_plain(values, files[0].as_py()), has_lost_text=True)
+        if limit == MANY_VALUES and (plain := read_plainly(values, missing)) is not None:
             return cls._of_plain(plain, files[0].as_py())
         texts, counts = pc.value_counts(values).flatten()
         tidied = present(texts, missing)
@@ -86,6 +86,7 @@ class ColumnCensus:
         self.n_values += other.n_values
         self.n_codes += other.n_codes
         self.is_fragile |= other.is_fragile
+        self.has_lost_text |= other.has_lost_text
         self.fits.update(other.fits)
         self.misfits = other.misfits | self.misfits
         if len(self.spellings) < _MOST_SPELLINGS:
@@ -123,9 +124,9 @@ def take_census(
             values, limit = batch.column(name), _MOST_SPELLINGS if name == label else MANY_VALUES
             column = columns[name] = ColumnCensus.of(values, files, missing, limit)
             if layout and column.fits["point"] < column.n_values:
-                doubtful |= _distinct(files, pc.match_substring(values, "\ufffd"))
+                doubtful |= _holding("\ufffd", values, files)
         if layout:  # a quote left open in the last column swallows rows, and Spark does not mind
-            doubtful |= _distinct(files, pc.match_substring(batch.column(names[-1]), "\n"))
+            doubtful |= _holding("\n", batch.column(names[-1]), files)
         malformed = _distinct(files, batch.column(MALFORMED)) if layout else set()
         seen = _distinct(files, files.is_valid()), _distinct(whole.column(FILE), is_header)
         total = total.merge(Census(columns, *seen, malformed, doubtful))
@@ -135,9 +136,10 @@ def take_census(
 def data_rows(batch: pa.RecordBatch, layout: Layout | None) -> tuple[pa.RecordBatch, Any]:
     """The batch without empty rows, titles and headers; and which of its rows were headers."""
     is_header, is_data = np.zeros(batch.num_rows, bool), np.ones(batch.num_rows, bool)
-    if layout is None:
+    width = len(layout.names) if layout else 0
+    # Columns are read as numbers only after such rows have gone.
+    if layout is None or set(batch.schema.types[:width]) != {pa.string()}:
         return batch, is_header
-    width = len(layout.names)
     skipped = [
         (fields + [""] * width)[:width] for fields in [[], *layout.titles, layout.header or []]
     ]
@@ -154,6 +156,13 @@ def data_rows(batch: pa.RecordBatch, layout: Layout | None) -> tuple[pa.RecordBa
         matches = [fields == [text.strip('"') for text in own] for own in skipped]
         is_header[row], is_data[row] = matches[-1] and any(fields), not any(matches)
     return batch.filter(is_data), is_header
+
+
+def _holding(part: str, values: pa.Array, files: pa.Array) -> set[str]:
+    """The files in which a value's text has this part."""
+    if values.type != pa.string():
+        return set()
+    return _distinct(files, pc.match_substring(values, part))
 
 
 def _distinct(files: pa.Array, chosen: Any) -> set[str]:

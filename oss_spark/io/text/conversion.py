@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from oss_spark.core.table.columns import is_time
 from oss_spark.core.table.values import MISSING_WORDS
 from oss_spark.engines.dataset import Batch, Dataset
 from oss_spark.errors import InputError
@@ -22,6 +23,7 @@ from oss_spark.io.text.readings import (
     TIMES,
     TYPES,
     read,
+    read_plainly,
 )
 
 ORIGINAL = "\x1foriginal "  # before a column's name: its text as the file has it
@@ -62,6 +64,29 @@ class Needs:
 
 
 @dataclass(frozen=True)
+class EarlyReading:
+    """Reads plain numbers and times before the census, so that the text is split only once."""
+
+    names: set[str]
+    missing: list[str]
+    reads_times: bool  # an output keeps the text of a time, but not that of a plain number
+
+    @classmethod
+    def of(cls, names: list[str], needs: Needs, options: ReadOptions) -> "EarlyReading":
+        allowed = set(names) - needs.texts(options) if needs.keeps != "all" else set()
+        return cls(allowed, needs.missing_words(options), reads_times=not needs.keeps)
+
+    def apply(self, batch: Batch) -> Batch:
+        """A column that is not plain throughout this batch stays text."""
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name in self.names & columns.keys():
+            values = read_plainly(columns[name], self.missing)
+            if values is not None and (self.reads_times or not is_time(values.type)):
+                columns[name] = values
+        return pa.record_batch(columns)
+
+
+@dataclass(frozen=True)
 class Conversion:
     readings: dict[str, str]
     missing: dict[str, list[str]]
@@ -69,6 +94,7 @@ class Conversion:
     spellings: dict[str, str]  # the label's commonest spelling, by its lower case
     plain: set[str]  # columns of numbers as programs write them, which lose nothing once typed
     empty: set[str]  # columns with no value
+    read_early: set[str]  # columns whose text an `EarlyReading` has replaced, in some batch
 
     @classmethod
     def learn(
@@ -141,11 +167,13 @@ class Conversion:
             },
         )
         empty = {name for name, column in census.columns.items() if not column.n_values}
-        return cls(readings, missing, needs.label, commonest, plain, empty)
+        read_early = {name for name, column in census.columns.items() if column.has_lost_text}
+        return cls(readings, missing, needs.label, commonest, plain, empty, read_early)
 
-    @property
-    def texts(self) -> list[str]:
-        return [name for name, reading in self.readings.items() if reading == TEXT]
+    def needs_lost_text(self, needs: Needs) -> bool:
+        """Whether the files must be split again, for the text of a column that was read early."""
+        texts = [name for name, reading in self.readings.items() if reading == TEXT]
+        return not self.read_early.isdisjoint([*texts, *self.originals(needs)])
 
     def originals(self, needs: Needs) -> list[str]:
         """The columns whose own text is kept beside their values."""

@@ -1,8 +1,9 @@
-"""Read delimited text or JSON Lines on Spark: once for the census, then by the chosen types."""
+"""Read delimited text or JSON Lines on Spark: first the census, then the types that it chose."""
 
 import codecs
 import re
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from oss_spark.io.listing import Listing
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.paths import for_spark, locate
 from oss_spark.io.text.census import FILE, MALFORMED, Census, data_rows, take_census
-from oss_spark.io.text.conversion import Conversion, Needs
+from oss_spark.io.text.conversion import Conversion, EarlyReading, Needs
 from oss_spark.io.text.layout import LAYOUT_OPTIONS, Layout, find_line
 from oss_spark.io.text.splitting import LINE, split_lines
 
@@ -35,29 +36,35 @@ def read_delimited(
     needs: Needs,
     files: Listing,
     in_order: Sort,
+    stack: ExitStack,
 ) -> SparkDataset:
-    def strings(layout: Layout, by_lines: bool, sort: Sort = lambda rows: rows) -> SparkDataset:
+    """A table that will be read several times stays cached until ``stack`` closes."""
+    is_kept = not (needs.is_read_once or needs.ordered_bytes or needs.keeps or options.where)
+
+    def strings(by_lines: bool, sort: Sort = lambda rows: rows) -> SparkDataset:
         if by_lines:
             return _split_by_arrow(paths, layout, given, files.text_partitions, sort)
         return sort(_split_by_spark(paths, layout, given, files.text_partitions))
 
-    def census_of(rows: SparkDataset) -> Census:
+    def census_of(rows: SparkDataset) -> tuple[SparkDataset, Census]:
         layout.columns_among(rows.names, (), needs.names)  # a wrong name must not cost a pass
+        if is_kept:
+            read = partial(_read_early, layout, EarlyReading.of(layout.names, needs, options))
+            rows = stack.enter_context(rows.convert(read, rows.types).cached())
         missing = needs.missing_words(options)
-        return rows.fold(
-            partial(take_census, layout.names, needs.label, layout, missing), Census.merge
-        )
+        count = partial(take_census, layout.names, needs.label, layout, missing)
+        return rows, rows.fold(count, Census.merge)
 
-    by_lines = _has_plain_lines(layout, given) and set(files.partitions).isdisjoint(layout.names)
-    census = census_of(strings(layout, by_lines))
+    by_lines = _has_plain_lines(layout, given)
+    rows, census = census_of(strings(by_lines))
     if census.malformed and by_lines:  # Arrow marks a whole batch, which may span files
         by_lines = False
-        census = census_of(strings(layout, by_lines))
+        rows, census = census_of(strings(by_lines))
     for file in sorted(census.malformed | census.doubtful):
         layout.audit(_path(file))
     if census.malformed and not layout.has_line_breaks:  # the audit passed, so quotes hold them
         layout = replace(layout, has_line_breaks=True)
-        return read_delimited(paths, layout, given, options, needs, files, in_order)
+        return read_delimited(paths, layout, given, options, needs, files, in_order, stack)
     if census.malformed:
         raise layout.unsplittable(_path(min(census.malformed)))
     if layout.header and (others := census.files - census.headed):
@@ -65,7 +72,8 @@ def read_delimited(
     conversion = Conversion.choose(
         census, needs, options, lambda file, *found: layout.find_value(_path(file), *found)
     )
-    rows = strings(layout, by_lines, in_order)
+    if not is_kept or conversion.needs_lost_text(needs):
+        rows = strings(by_lines, in_order)
     names = layout.columns_among(rows.names, conversion.empty, needs.names)
     return _converted(rows, conversion.sources(names, needs), layout, conversion)
 
@@ -90,6 +98,13 @@ def read_json(
     )
     sources = conversion.sources(rows.names, replace(needs, keeps=needs.keeps and "all"))
     return _converted(in_order(rows), sources, None, conversion)
+
+
+def _read_early(layout: Layout, reading: EarlyReading, batches: Batches) -> Batches:
+    """Headers go on in a batch of their own, since the census looks for them."""
+    for whole in batches:
+        batch, is_header = data_rows(whole, layout)
+        yield from filter(len, [whole.filter(is_header), reading.apply(batch)])
 
 
 def _has_plain_lines(layout: Layout, given: dict[str, str]) -> bool:

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from pyarrow import csv
 from pyarrow import json as arrow_json
 
-from oss_spark.core.table.columns import is_time
 from oss_spark.core.table.tables import sparse_vectors
 from oss_spark.engines.dataset import Batch
 from oss_spark.engines.local.dataset import LocalDataset
@@ -24,9 +23,8 @@ from oss_spark.io.listing import Listing
 from oss_spark.io.local_files import conformed, read_files
 from oss_spark.io.options import ReadOptions
 from oss_spark.io.text.census import FILE, data_rows
-from oss_spark.io.text.conversion import Conversion, Needs
+from oss_spark.io.text.conversion import Conversion, EarlyReading, Needs
 from oss_spark.io.text.layout import Layout, find_line, opened
-from oss_spark.io.text.readings import read_plainly
 from oss_spark.io.text.splitting import BLOCK_BYTES, arrow_options
 
 _PADDED_BATCH_ROWS = 10_000
@@ -41,20 +39,8 @@ def read_delimited(
     text = _as_text(
         files, partial(_split, layout), pa.schema(dict.fromkeys(layout.names, pa.string()))
     )
-    quick = set(layout.names) - needs.texts(options) if needs.keeps != "all" else set()
-    missing, read_early = needs.missing_words(options), set()
-
-    def read_plain_columns(names: list[str], batch: Batch) -> Batch:
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        for name in quick & columns.keys():
-            values = read_plainly(columns[name], missing)
-            # An output keeps the text of a time, but not that of a plain number.
-            if values is not None and not (needs.keeps and is_time(values.type)):
-                columns[name] = values
-                read_early.add(name)
-        return pa.record_batch(columns)
-
-    early = text.derive(text.types, lambda names: names, read_plain_columns).stored()
+    reading = EarlyReading.of(layout.names, needs, options)
+    early = text.derive(text.types, lambda names: names, lambda _, own: reading.apply(own)).stored()
     conversion = Conversion.learn(
         early,
         layout.names,
@@ -62,9 +48,10 @@ def read_delimited(
         needs,
         lambda file, *found: layout.find_value(Path(file), *found),
     )
-    needs_text = {*conversion.originals(needs), *conversion.texts}
     names = layout.columns_among(text.names, conversion.empty, needs.names)
-    return _converted(text if needs_text & read_early else early, names, conversion, needs)
+    return _converted(
+        text if conversion.needs_lost_text(needs) else early, names, conversion, needs
+    )
 
 
 def read_json(files: Listing, options: ReadOptions, needs: Needs) -> LocalDataset:
