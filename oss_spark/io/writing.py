@@ -1,11 +1,12 @@
 """Write a table to files or to the catalog, whole or not at all."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from oss_spark.engines.dataset import Dataset
 from oss_spark.engines.file_format import PACKERS, FileFormat, header_line
@@ -22,11 +23,14 @@ from oss_spark.io.publishing import (
 )
 from oss_spark.io.swapping import entries
 
-Write = Callable[[Dataset], None]
-
 _TABLES = ("table", "delta", "jdbc")
 _ORDERED_FOLDER_BYTES = 2**30
 _ENDING = re.compile(r"\.(csv|tsv|json|jsonl|ndjson|orc)(?:\.(gz|bz2))?$", re.I)
+
+
+class Write(Protocol):
+    def __call__(self, rows: Dataset, before_filter: Dataset | None = None) -> None:
+        """A partition that has rows only ``before_filter`` is emptied, so that no old rows stay."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,8 @@ class Destination:
     @contextmanager
     def _whole(self, inputs: list[Path]) -> Iterator[Write]:
         with publishing(locate(self.options.output), self.options.overwrite, inputs) as staged:
-            yield partial(self._write_file if self.is_one_file else self._write_folder, staged)
+            write = self._write_file if self.is_one_file else self._write_folder
+            yield lambda rows, before_filter=None: write(staged, rows)
 
     @contextmanager
     def _partitions(self, inputs: list[Path]) -> Iterator[Write]:
@@ -98,7 +103,7 @@ class Destination:
         ):
             raise InputError(f"{root} is not partitioned by {columns[0]!r}; choose another path.")
         with staging(root) as staged:
-            yield partial(self._write_folder, staged)
+            yield partial(self._write_partitions, staged, root)
             moves = [
                 (new, root / "/".join(names)) for new, names in leaf_folders(staged, len(columns))
             ]
@@ -117,6 +122,19 @@ class Destination:
         if set(rows.names) <= set(self._form.partition_by):
             raise InputError("Every column is a partition column; partition by fewer.")
         rows.write(for_spark(folder), self._form)
+
+    def _write_partitions(
+        self, folder: Path, root: Path, rows: Dataset, before_filter: Dataset | None = None
+    ) -> None:
+        self._write_folder(folder, rows)
+        if before_filter is None:
+            return
+        # To write the partition columns alone gives their folders' names, as the engine spells them.
+        columns, every = self._form.partition_by, folder.parent / "every"
+        self._write_folder(every, before_filter.select(columns).with_constant("_", True))
+        for _, names in leaf_folders(every, len(columns)):
+            if (root / "/".join(names)).exists():
+                (folder / "/".join(names)).mkdir(parents=True, exist_ok=True)
 
     def _write_file(self, path: Path, rows: Dataset) -> None:
         """Tasks write parts side by side, and those are joined end to end."""

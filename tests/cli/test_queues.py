@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pyarrow.dataset as ds
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -247,6 +248,27 @@ def test_each_partition_is_in_order_and_neither_time_nor_amount_need_be_a_featur
     cli("predict", *given, "--partition-by", "month", "--output", "queue")
     gain = fitted.predict_proba(rows)[:, 1] * rows[LOSS] - 5
     assert pd.read_parquet("queue")["id"].tolist() == by_hand(rows, gain, 30, "M")["id"].tolist()
+
+
+@BOTH_ENGINES
+def test_a_rerun_leaves_no_old_alert_in_a_partition_that_now_has_none(cli, table, saved):
+    table[:60].assign(day=["mon", "50%/é", None] * 20).to_csv("rows.csv", index=False)
+    given = "predict", "rows.csv", "--model", saved, "--output", "queue", "--alerts-only"
+    given += "--partition-by", "day"
+    cli(*given, "--goal", "threshold=1e-9")
+    stricter = *given, "--where", "day != 'mon' or day is null", "--goal", "threshold=0.999999"
+    assert "already exists" in cli.refusal(*stricter)
+    assert cli(*stricter, "--overwrite")["alerts"] == 0
+    assert pd.read_parquet("queue")["day"].tolist() == ["mon"] * 20
+    cli(*given, "--goal", "threshold=1e-9", "--overwrite")
+    assert ds.dataset("queue").count_rows() == 60
+
+
+def test_a_config_file_may_give_a_capacity_as_a_number(cli, table, saved):
+    table.to_csv("rows.csv", index=False)
+    Path("queue.toml").write_text("capacity = 7")
+    given = "rows.csv", "--model", saved, "--output", "queue.csv", "--config", "queue.toml"
+    assert cli("predict", *given)["alerts"] == 7
 
 
 @pytest.mark.parametrize(

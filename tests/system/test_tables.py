@@ -101,6 +101,16 @@ def test_only_the_partitions_written_are_replaced(engines, predict, place):
     assert found == dict(zip(DAYS, [(20, False), (20, True), (20, True)], strict=True))
 
 
+def test_a_partition_that_has_no_alert_any_more_is_emptied(engines, predict, place):
+    cli = engines["spark"]
+    arguments = *predict, *place.output, "--partition-by", "day", "--alerts-only"
+    cli(*arguments, "--goal", "threshold=1e-9")
+    stricter = *arguments, "--where", "day != 'mon' or day is null", "--goal", "threshold=0.999999"
+    assert "already has day=" in cli.refusal(*stricter)
+    assert cli(*stricter, "--overwrite")["alerts"] == 0
+    assert [row.day for row in place.read().select("day").collect()] == ["mon"] * 20
+
+
 @pytest.mark.parametrize("provider", ["hive", "iceberg", "delta"])
 def test_where_reaches_the_tables_partitions(engines, predict, spark, provider, tmp_path):
     if provider != "hive" and not IS_OLD:

@@ -9,6 +9,7 @@ from oss_spark.cli.opening import model_for_run
 from oss_spark.core.scoring import drift
 from oss_spark.core.scoring.amounts import no_amount_note
 from oss_spark.core.scoring.queues import Capacity
+from oss_spark.engines.dataset import Dataset
 from oss_spark.errors import InputError, require_columns
 from oss_spark.io.paths import locate
 from oss_spark.io.reading import Source
@@ -59,13 +60,14 @@ def run(options: Predict) -> dict[str, Any]:
             rows = stack.enter_context(with_places(rows, model, capacity).cached())
             shortlist = shortlist_of(rows, capacity)
             rows = with_alerts(rows, model, shortlist)
+        rows = rows.with_constant(_MODEL_ID, id_) if options.model_id_col else rows
+        before_filter = None
         if options.alerts_only:
-            rows = only_alerts(rows)
+            before_filter, rows = _as_output(rows, kept, added), only_alerts(rows)
             if options.partition_by:  # Spark 3.5 drops a sort that a partitioned write follows
                 rows = stack.enter_context(rows.cached())
-        rows = rows.with_constant(_MODEL_ID, id_) if options.model_id_col else rows
         rows = explain(rows, model, options.explain) if options.explain else rows
-        write(as_given(rows).select([*kept, *added], [*kept, *added.values()]))
+        write(_as_output(rows, kept, added), before_filter)
         changes = drift.measure(model, seen.value)
         if options.max_drift is not None and changes and changes[0]["drift"] > options.max_drift:
             raise InputError(
@@ -88,6 +90,12 @@ def run(options: Predict) -> dict[str, Any]:
         "output": options.output,
         "notes": notes + model.decision.notes,
     }
+
+
+def _as_output(rows: Dataset, kept: list[str], added: dict[str, str]) -> Dataset:
+    """Under the user's names, with those of the added columns that the rows have so far."""
+    added = {own: name for own, name in added.items() if own in rows.names}
+    return as_given(rows).select([*kept, *added], [*kept, *added.values()])
 
 
 def _columns(given: list[str], options: Predict) -> tuple[list[str], dict[str, str]]:

@@ -2,6 +2,7 @@
 
 from itertools import dropwhile, takewhile
 from pathlib import Path
+from uuid import uuid4
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
@@ -54,7 +55,7 @@ class CatalogTable:
 
     def commit(self, df: DataFrame, partition_by: list[str]) -> None:
         try:
-            provider = dict(describe(self._name))["Provider"] if self.exists() else self._provider
+            provider = self._own_provider() if self.exists() else self._provider
             if provider == "parquet":
                 metastore.commit(df, self._name, self._database(), self._parts[-1], partition_by)
             else:
@@ -63,6 +64,24 @@ class CatalogTable:
             raise InputError(
                 f"Spark cannot write {self._name} ({first_line(error)}); check its name and columns."
             ) from None
+
+    def clear(self, partitions: DataFrame) -> None:
+        if self._own_provider() == "parquet":
+            metastore.clear(partitions, self._name, self._database(), self._parts[-1])
+            return
+        # A join, since Delta would turn a filter into SQL text, where ${x} in a value is a variable.
+        view = f"oss_spark_{uuid4().hex}"
+        is_same = " AND ".join(f"old.{c} <=> gone.{c}" for c in map(quoted, partitions.columns))
+        partitions.createTempView(view)
+        try:
+            self._spark.sql(
+                f"MERGE INTO {self._name} old USING {view} gone ON {is_same} WHEN MATCHED THEN DELETE"
+            )
+        finally:
+            self._spark.catalog.dropTempView(view)
+
+    def _own_provider(self) -> str:
+        return dict(describe(self._name))["Provider"]
 
     def _commit_snapshot(self, df: DataFrame, provider: str | None, columns: list[str]) -> None:
         writer = df.writeTo(self._name)

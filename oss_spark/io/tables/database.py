@@ -48,33 +48,48 @@ class DatabaseTable:
     def commit(self, df: DataFrame, partition_by: list[str]) -> None:
         if self.exists() and not same_names(self.read().columns, df.columns):
             raise InputError(f"The table {self._name} has other columns; choose another name.")
+        with self._staged(df) as staged:
+            self._in_one_transaction(self._moves(staged, df.columns, partition_by))
+
+    def clear(self, partitions: DataFrame) -> None:
+        with self._staged(partitions) as staged:
+            self._in_one_transaction([self._deletion(staged, partitions.columns)])
+
+    @contextmanager
+    def _staged(self, df: DataFrame) -> Iterator[str]:
+        """The name of a table that holds these rows for the length of the block."""
         staged = re.sub(r"\w+$", f"oss_spark_staged_{uuid4().hex[:12]}", self._name)
         try:
             _flattened(df).write.format("jdbc").options(**self._options).save(dbtable=staged)
             if self.read(staged).count() != df.count():  # each task commits by itself
                 raise RuntimeError("A task ran twice and repeated its rows; nothing was published.")
-            self._in_one_transaction(self._moves(staged, df.columns, partition_by))
+            yield staged
         finally:
             with suppress(Exception):  # it may never have been made
                 session.cancel_jobs()
                 self._in_one_transaction([f"DROP TABLE {staged}"])
 
     def _moves(self, staged: str, columns: list[str], partition_by: list[str]) -> list[str]:
-        name, quote = self._name, self._dialect.quoteIdentifier
+        name, listed = self._name, ", ".join(map(self._dialect.quoteIdentifier, columns))
         if not self.exists():
             comment = self._dialect.getTableCommentQuery(name, MARK)
             return [f"CREATE TABLE {name} AS SELECT * FROM {staged}", comment]
-        keys, listed = list(map(quote, partition_by)), ", ".join(map(quote, columns))
+        return [
+            self._deletion(staged, partition_by),
+            f"INSERT INTO {name} ({listed}) SELECT {listed} FROM {staged}",
+        ]
+
+    def _deletion(self, staged: str, partition_by: list[str]) -> str:
+        """Of the partitions that ``staged`` has, or else of all rows."""
+        name, keys = self._name, list(map(self._dialect.quoteIdentifier, partition_by))
+        if not keys:
+            return f"DELETE FROM {name}"
         is_same = " AND ".join(
             f"(p.{key} = {name}.{key} OR (p.{key} IS NULL AND {name}.{key} IS NULL))"
             for key in keys
         )
         partitions = f"(SELECT DISTINCT {', '.join(keys)} FROM {staged}) p"
-        replaced = f" WHERE EXISTS (SELECT 1 FROM {partitions} WHERE {is_same})" if keys else ""
-        return [
-            f"DELETE FROM {name}{replaced}",
-            f"INSERT INTO {name} ({listed}) SELECT {listed} FROM {staged}",
-        ]
+        return f"DELETE FROM {name} WHERE EXISTS (SELECT 1 FROM {partitions} WHERE {is_same})"
 
     def _in_one_transaction(self, statements: list[str]) -> None:
         with self._connection() as connection:

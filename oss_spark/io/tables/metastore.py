@@ -23,8 +23,7 @@ from oss_spark.io.tables.table import MARK
 def commit(df: DataFrame, name: str, database: str, own_name: str, columns: list[str]) -> None:
     """``name`` and ``database`` are quoted for SQL."""
     spark = session.spark()
-    home = locate(spark.catalog.getDatabase(database).locationUri)
-    folder = home / f"{own_name.lower()}-{uuid4().hex[:12]}"
+    folder = _new_folder(database, own_name)
     exists = spark.catalog.tableExists(name)
     is_alike = exists and _types(spark.table(name)) == _types(df)
     if exists and columns and not is_alike:
@@ -44,11 +43,32 @@ def commit(df: DataFrame, name: str, database: str, own_name: str, columns: list
     if exists and not is_alike:  # from here on, the folder stays whatever happens
         spark.sql(f"DROP TABLE {name}")
         _create_empty(df, name, columns)
+    _switch(name, columns, folder)
+
+
+def clear(partitions: DataFrame, name: str, database: str, own_name: str) -> None:
+    """Point these partitions at empty folders, which Spark names as it would full ones."""
+    folder, columns = _new_folder(database, own_name), partitions.columns
+    partitions.withColumn("_", F.lit(True)).write.partitionBy(*columns).parquet(for_spark(folder))
+    for leaf, _ in leaf_folders(folder, len(columns)):
+        remove(leaf)
+        leaf.mkdir(parents=True)
+    _switch(name, columns, folder)
+
+
+def _new_folder(database: str, own_name: str) -> Path:
+    home = locate(session.spark().catalog.getDatabase(database).locationUri)
+    return home / f"{own_name.lower()}-{uuid4().hex[:12]}"
+
+
+def _switch(name: str, columns: list[str], folder: Path) -> None:
+    """Point the table, or each partition that ``folder`` has, at it. Then remove the old files."""
     for leaf, values in leaf_folders(folder, len(columns)):
         old = _point(name, _partition(columns, values), leaf)
-        if old and contains(home, old.parent):  # never what lies elsewhere, or the database itself
+        # Never what lies outside the database's folder, or that folder itself.
+        if old and contains(folder.parent, old.parent):
             remove(old)
-    spark.catalog.refreshTable(name)
+    session.spark().catalog.refreshTable(name)
 
 
 def describe(name: str) -> list[tuple[str, str]]:

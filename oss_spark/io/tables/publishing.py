@@ -6,7 +6,7 @@ from functools import reduce
 from operator import and_
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Row
 
 from oss_spark.errors import InputError, require_columns
 from oss_spark.io.options import WriteOptions
@@ -15,23 +15,35 @@ from oss_spark.io.tables.table import Table, same_names
 
 
 @contextmanager
-def publishing_table(table: Table, options: WriteOptions) -> Iterator[Callable[[Any], None]]:
-    """Yields a function that takes a `SparkDataset`. If the block succeeds, that is committed."""
+def publishing_table(table: Table, options: WriteOptions) -> Iterator[Callable[..., None]]:
+    """Yields a `Write` for a `SparkDataset`. If the block succeeds, that is committed."""
     columns, name = options.partition_by or [], without_secrets(options.output)
-    outputs: list[DataFrame] = []
+    frames: dict[str, DataFrame] = {}
 
-    def write(rows: Any) -> None:
+    def keep(role: str, rows: Any) -> None:
+        frames[role] = caches.enter_context(rows.cached()).named()
+        frames[role].count()
+
+    def write(rows: Any, before_filter: Any = None) -> None:
         require_columns(columns, rows.names, "to partition by")
-        outputs.append(caches.enter_context(rows.cached()).named())
-        outputs[0].count()
+        keep("output", rows)
+        if before_filter and columns:
+            keep("before filter", before_filter.select(columns))
 
     _require_writable(table, name, options)
     with ExitStack() as caches:
         yield write
         _require_writable(table, name, options)  # a long job may have been overtaken
+        output, emptied = frames["output"], []
         if columns and table.exists():
-            _require_room(table.read(), outputs[0], name, options)
-        table.commit(outputs[0], columns)
+            old, covered = table.read(), frames.get("before filter", output)
+            _require_room(old, output, covered, name, options)
+            if covered is not output:
+                lacking = _partitions(covered, columns).subtract(_partitions(output, columns))
+                emptied = _held_by(old, lacking)
+        table.commit(output, columns)
+        if emptied:
+            table.clear(output.sparkSession.createDataFrame(emptied, lacking.schema))
 
 
 def _require_writable(table: Table, name: str, options: WriteOptions) -> None:
@@ -51,21 +63,30 @@ def _require_writable(table: Table, name: str, options: WriteOptions) -> None:
         )
 
 
-def _require_room(old: DataFrame, new: DataFrame, name: str, options: WriteOptions) -> None:
+def _require_room(
+    old: DataFrame, new: DataFrame, covered: DataFrame, name: str, options: WriteOptions
+) -> None:
+    """``covered`` has a row in each partition that will be replaced."""
     if not same_names(old.columns, new.columns):
         raise InputError(f"The table {name} has other columns; choose another name.")
-    if options.overwrite:
-        return
     columns = options.partition_by or []
-    old, new = (
-        df.select(*(df[_place(df, column)] for column in columns)).distinct() for df in (old, new)
-    )
-    # The filter lets the source skip all other partitions.
-    values = zip(*new.collect(), strict=True)
-    tests = [_is_among(old[place], set(own)) for place, own in enumerate(values)]
-    if tests and (taken := old.where(reduce(and_, tests)).intersect(new).first()):
-        where = "/".join(f"{column}={value}" for column, value in zip(columns, taken, strict=True))
+    if not options.overwrite and (taken := _held_by(old, _partitions(covered, columns))):
+        pairs = zip(columns, taken[0], strict=True)
+        where = "/".join(f"{column}={value}" for column, value in pairs)
         raise InputError(f"The table {name} already has {where}; pass --overwrite.")
+
+
+def _partitions(df: DataFrame, columns: list[str]) -> DataFrame:
+    return df.select(*(df[_place(df, column)] for column in columns)).distinct()
+
+
+def _held_by(table: DataFrame, partitions: DataFrame) -> list[Row]:
+    """Those of the partitions in which the table has rows."""
+    held = _partitions(table, partitions.columns)
+    # The filter lets the source skip all other partitions.
+    values = zip(*partitions.collect(), strict=True)
+    tests = [_is_among(held[place], set(own)) for place, own in enumerate(values)]
+    return held.where(reduce(and_, tests)).intersect(partitions).collect() if tests else []
 
 
 def _place(df: DataFrame, column: str) -> int:

@@ -21,6 +21,9 @@ class Table(Protocol):
     def commit(self, df: DataFrame, partition_by: list[str]) -> None:
         """Create the table, or replace the partitions that ``df`` has, or else all its rows."""
 
+    def clear(self, partitions: DataFrame) -> None:
+        """Remove the rows of these partitions, each of which is a row of the partition columns."""
+
 
 def same_names(first: Iterable[str], second: Iterable[str]) -> bool:
     """In any order and case, as tables match them."""
