@@ -124,7 +124,7 @@ def test_the_first_elements_of_a_longer_array_reach_python_alone(spark):
     df = spark.range(8).select(F.sequence("id", F.col("id") + 299).alias("all"))
     rows = SparkDataset(df)
     rows.names = [f"n{place}" for place in range(300)]
-    rows._own = {name: f"c0[{place}]" for place, name in enumerate(rows.names)}
+    rows._sql = {name: f"c0[{place}]" for place, name in enumerate(rows.names)}
     found = rows.fold(
         lambda batches: [n for b in batches for n in b["n255"].to_pylist()], list.__add__
     )

@@ -2,28 +2,29 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial, reduce
+from copy import copy
+from functools import partial, reduce
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import ArrayType, DataType, NumericType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
 from oss_spark.engines.dataset import Batch, Batches, Compute, Dataset, Grouping, Scanning, T, Total
 from oss_spark.engines.file_format import FileFormat
 from oss_spark.engines.spark import shipping
 from oss_spark.engines.spark.actions import Sum, collect_items, persisted
-from oss_spark.engines.spark.handover import MANY_COLUMNS, arrow_type, as_struct, as_udf, bundle
+from oss_spark.engines.spark.frame import NamedFrame, numbered
+from oss_spark.engines.spark.handover import MANY_COLUMNS, as_struct, as_udf, bundle
 from oss_spark.engines.spark.plans import is_cheap, is_huge
-from oss_spark.engines.spark.readiness import common_version, require_ready_executors
+from oss_spark.engines.spark.readiness import require_ready_executors
 from oss_spark.engines.spark.scanning import IDENTITY, RUNS, Relay
 from oss_spark.engines.spark.stalls import without_stalls
 from oss_spark.engines.spark.writing import write_parts
-from oss_spark.options import Label
 
 _MERGE_WIDTH = 64  # the results of a huge table are merged by this many tasks, and then by one
 _BUCKET_EVENTS = 2**20  # that one task of a scan gets, on average
@@ -36,23 +37,16 @@ class _Shortcut(NamedTuple):
 
     source: "SparkDataset"
     read: shipping.Read  # from the source's batches
-    places: set[str]  # the columns that it gives, named as in the dataset's frame
+    columns: set[str]  # that it gives, each named by its expression in the dataset's frame
 
     @classmethod
-    def of(cls, source: "SparkDataset", read: shipping.Read, own: dict[str, str]) -> "_Shortcut":
-        """For a ``read`` that gives the columns under the names that ``own`` has places for."""
-        return cls(source, partial(shipping.rename_columns, read, own), set(own.values()))
-
-    def gives(self, places: Iterable[str]) -> bool:
-        return self.places.issuperset(places)
+    def of(cls, source: "SparkDataset", read: shipping.Read, sql: dict[str, str]) -> "_Shortcut":
+        """For a ``read`` that gives the columns under their names, which ``sql`` translates."""
+        return cls(source, partial(shipping.rename_columns, read, sql), set(sql.values()))
 
 
-class SparkDataset(Dataset):
-    """Inside, columns are c0, c1 and so on, so that a name may have any characters or case.
-
-    Spark's cost of planning grows with the columns of every step. So to choose or rename columns
-    changes only ``_own``, which says where each of them is in ``_frame``: a column such as c3, or
-    in a very wide table an element of an array, such as c3[17].
+class SparkDataset(NamedFrame, Dataset):
+    """It adds the steps that run Python to those that Spark runs by itself.
 
     Rows that came from Python, or from a cache of Arrow batches, also have a ``_shortcut``. Passes
     in Python take it. Any step that Spark itself must run gives a dataset without one.
@@ -63,71 +57,23 @@ class SparkDataset(Dataset):
     _shortcut: _Shortcut | None = None
     _is_packed_cache = False
 
-    def __init__(self, df: DataFrame, names: Sequence[str] | None = None) -> None:
-        self.names = list(df.columns if names is None else names)
-        self._own = {name: f"c{position}" for position, name in enumerate(self.names)}
-        own = [f"c{position}" for position in range(len(self.names))]
-        self._frame = df if df.columns == own else df.toDF(*own)
-
-    @cached_property
-    def types(self) -> dict[str, DataType]:
-        stored: dict[str, Any] = {field.name: field.dataType for field in self._frame.schema}
-        places = {name: own.partition("[") for name, own in self._own.items()}
-        return {
-            name: stored[column].elementType if is_element else stored[column]
-            for name, (column, is_element, _) in places.items()
-        }
-
-    @cached_property
-    def schema(self) -> pa.Schema:
-        return pa.schema({name: arrow_type(stored) for name, stored in self.types.items()})
-
-    def __getitem__(self, name: str) -> Column:
-        return F.expr(self._own[name])
-
-    def named(self) -> DataFrame:
-        return self._projected().toDF(*self.names)
-
-    def with_expressions(
-        self, added: Mapping[str, Column], kept: Iterable[str] | None = None
-    ) -> "SparkDataset":
-        """The columns ``kept``, by default all, followed or replaced by ``added``."""
-        new = {name: f"c{place}" for place, name in enumerate(added, len(self._frame.columns))}
-        columns = [column.alias(new[name]) for name, column in added.items()]
-        frame = self._frame.select("*", *columns) if added else self._frame
-        chosen = [*(self.names if kept is None else kept), *added]
-        own = self._own | new
-        return _view(frame, {name: own[name] for name in chosen})
-
     def select(
         self, names: Sequence[str], new_names: Sequence[str] | None = None
     ) -> "SparkDataset":
-        pairs = zip(new_names or names, names, strict=True)
-        return _view(self._frame, {new: self._own[old] for new, old in pairs}, self._shortcut)
+        return super().select(names, new_names)._with_shortcut(self._shortcut)
 
-    def where(self, name: str) -> "SparkDataset":
-        return _view(self._frame.where(self[name]), self._own)
+    def _with_shortcut(self, shortcut: _Shortcut | None) -> "SparkDataset":
+        rows = copy(self)
+        rows._shortcut = shortcut
+        return rows
 
-    def where_among(self, name: str, labels: Sequence[Label]) -> "SparkDataset":
-        return _view(self._frame.where(self[name].isin(*labels)), self._own)
-
-    def sorted_by(self, names: Iterable[str]) -> "SparkDataset":
-        return _view(self._frame.orderBy(*(self[name] for name in names)), self._own)
+    def _shortcut_to(self, names: Iterable[str]) -> _Shortcut | None:
+        """The shortcut, if it gives all these columns."""
+        wanted = {self._sql[name] for name in names}
+        return self._shortcut if self._shortcut and wanted <= self._shortcut.columns else None
 
     def repeat(self, n_copies: Callable[[Batch], Any], inputs: Sequence[str]) -> "SparkDataset":
         return self.convert(partial(shipping.repeat_rows, n_copies, inputs), self.types)
-
-    def with_constant(self, name: str, value: bool | str) -> "SparkDataset":
-        return self.with_expressions({name: F.lit(value)})
-
-    def union(self, other: "SparkDataset") -> "SparkDataset":
-        absent = {
-            name: F.lit(None).cast(self.types[name])
-            for name in self.names
-            if name not in other.types
-        }
-        others = other.with_expressions(absent, self.names)._projected()
-        return SparkDataset(self._projected().union(others), self.names)
 
     def generate(
         self, n_batches: int, make: Callable[[int], Batch], names: Sequence[str]
@@ -141,13 +87,13 @@ class SparkDataset(Dataset):
     ) -> "SparkDataset":
         """Spark's own steps get the outputs by a UDF, and passes in Python by the shortcut, if any."""
         result = self._with_udf(compute, inputs, outputs)
-        if not (self._shortcut and self._shortcut.gives(self._own[name] for name in inputs)):
+        if not (shortcut := self._shortcut_to(inputs)):
             return result
-        source, read, places = self._shortcut
-        given = {name: self._own[name] for name in inputs}
-        made = pa.schema([field.with_name(result._own[field.name]) for field in outputs])
-        read = partial(shipping.add_columns, read, given, compute, made)
-        return _view(result._frame, result._own, _Shortcut(source, read, places | {*made.names}))
+        given = {name: self._sql[name] for name in inputs}
+        made = pa.schema([field.with_name(result._sql[field.name]) for field in outputs])
+        read = partial(shipping.add_columns, shortcut.read, given, compute, made)
+        columns = shortcut.columns | {*made.names}
+        return result._with_shortcut(_Shortcut(shortcut.source, read, columns))
 
     def _with_udf(
         self, compute: Compute, inputs: Sequence[str], outputs: pa.Schema
@@ -155,17 +101,18 @@ class SparkDataset(Dataset):
         """The other columns never leave the JVM."""
         require_ready_executors(self._frame.sparkSession)
         udf, bundles = as_udf(compute, inputs, self.types, outputs, self._is_spark_4_1_or_later)
-        arrays = {f"\x1fbundle {own[0]}": own for own in bundles if len(own) > 1}
-        bundled = self._by_rows().with_expressions({
-            name: F.expr(self._as_one(own)) for name, own in arrays.items()
-        })  # fmt: skip
-        result = udf(
-            [bundled[f"\x1fbundle {own[0]}" if len(own) > 1 else own[0]] for own in bundles]
-        )
+        arguments = [f"\x1fbundle {names[0]}" if names[1:] else names[0] for names in bundles]
+        arrays = {
+            argument: F.expr(self._as_one(names))
+            for argument, names in zip(arguments, bundles, strict=True)
+            if names[1:]
+        }
+        bundled = self._by_rows().with_expressions(arrays)
+        result = udf([bundled[argument] for argument in arguments])
         if len(outputs) == 1:
             return bundled.with_expressions({outputs.names[0]: result}, self.names)
         whole = bundled.with_expressions({_RESULT: result}, self.names)
-        fields = {name: whole[_RESULT][f"c{place}"] for place, name in enumerate(outputs.names)}
+        fields = {name: whole[_RESULT][field] for name, field in numbered(outputs.names).items()}
         return whole.with_expressions(fields, self.names)
 
     def fold(
@@ -221,7 +168,7 @@ class SparkDataset(Dataset):
 
         def by_bucket(runs: DataFrame) -> SparkDataset:
             dealt = SparkDataset(runs)._partitioned_by("bucket", relay.n_buckets)
-            return _view(dealt._frame.sortWithinPartitions(dealt["slice"]), dealt._own)
+            return self._view(dealt._frame.sortWithinPartitions(dealt["slice"]), dealt._sql)
 
         for step in range(len(job.scans) - 1):
             runs = by_bucket(runs).map(partial(relay.pass_on, step), RUNS)
@@ -230,21 +177,10 @@ class SparkDataset(Dataset):
         if keeps_order:
             rows = rows.with_expressions({_ORDER: F.monotonically_increasing_id()})
         names = [name for scan in job.scans for name in scan.outputs]
-        result = rows._joined(found, names, job.n_events)
+        n_values = job.n_events * (len(rows.names) + len(names))
+        n_partitions = self.parallelism + n_values // _JOINED_VALUES
+        result = rows._joined(found, IDENTITY.names, names, n_partitions)
         return (result.sorted_by([_ORDER]) if keeps_order else result).select([*self.names, *names])
-
-    def _joined(self, found: DataFrame, names: list[str], n_rows: int) -> "SparkDataset":
-        """``found`` has an identity, and then an array that holds the columns ``names``."""
-        frame, own = self._projected(), {name: f"c{place}" for place, name in enumerate(self.names)}
-        keys, array = [own[name] for name in IDENTITY.names], f"c{len(own)}"
-        own |= {name: f"{array}[{place}]" for place, name in enumerate(names)}
-        n_parts = self.parallelism + n_rows * len(own) // _JOINED_VALUES
-        left, right = (
-            side.repartition(n_parts, *keys) for side in (frame, found.toDF(*keys, array))
-        )
-        # Spark underestimates the size of the arrays, and without the hint may broadcast them.
-        joined = left.join(right.hint("merge"), keys, "left")
-        return _view(joined.select(*frame.columns, array), own)
 
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:
@@ -270,15 +206,14 @@ class SparkDataset(Dataset):
                 yield rows
             return
         with wanted._packed() as packed:  # the other columns stay as they are, and go unread
-            shortcut = _Shortcut.of(packed, shipping.unpack_batches, wanted._own)
-            yield _view(self._frame, self._own, shortcut)
+            shortcut = _Shortcut.of(packed, shipping.unpack_batches, wanted._sql)
+            yield self._with_shortcut(shortcut)
 
     @property
     def _is_from_cache(self) -> bool:
         """Whether Python makes these rows from a cache of Arrow batches, with no step of Spark's."""
-        if not self._shortcut:
-            return self._is_packed_cache
-        return self._shortcut.gives(self._own.values()) and self._shortcut.source._is_from_cache
+        shortcut = self._shortcut_to(self.names)
+        return shortcut.source._is_from_cache if shortcut else self._is_packed_cache
 
     @contextmanager
     def _unpacking(self) -> Iterator["SparkDataset"]:
@@ -306,17 +241,17 @@ class SparkDataset(Dataset):
         return self._frame.sparkSession.sparkContext.accumulator(zero, Sum(zero))
 
     def write(self, folder: str, form: FileFormat) -> None:
-        write_parts(self._frame, self._own, self.types, folder, form)
+        write_parts(self._frame, self._sql, self.types, folder, form)
 
     def map(self, function: Callable[[Batches], Iterable[Batch]], schema: Any) -> DataFrame:
         """``function`` gets each partition's batches, with the columns under their own names."""
         require_ready_executors(self._frame.sparkSession)
-        names, shortcut = self.names, self._shortcut
-        if shortcut and shortcut.gives(self._own.values()):
-            read, places = shortcut.read, list(self._own.values())
+        names = self.names
+        if shortcut := self._shortcut_to(names):
+            read, columns = shortcut.read, list(self._sql.values())
 
             def run_on_source(batches: Batches) -> Iterable[Batch]:
-                return function(own.select(places).rename_columns(names) for own in read(batches))
+                return function(own.select(columns).rename_columns(names) for own in read(batches))
 
             return shortcut.source.map(run_on_source, schema)
 
@@ -328,74 +263,21 @@ class SparkDataset(Dataset):
             named = (shipping.unbundle(bundles, names, batch.columns) for batch in batches)
             return without_stalls(function, named)
 
-        picks = (f"{rows._as_one(own)} as c{place}" for place, own in enumerate(bundles))
-        return rows._frame.selectExpr(*picks).mapInArrow(run, schema)
+        return rows._selected(map(rows._as_one, bundles)).mapInArrow(run, schema)
 
     def convert(self, read: shipping.Read, types: Mapping[str, DataType]) -> "SparkDataset":
         """New rows with the columns ``types``, which ``read`` makes from each partition's batches."""
-        bundles, own = bundle(list(types), types, fewest_numbers=MANY_COLUMNS), {}
-        for place, names in enumerate(bundles):
+        bundles = bundle(list(types), types, fewest_numbers=MANY_COLUMNS)
+        sql, stored = dict.fromkeys(types, ""), []
+        for number, names in enumerate(bundles):
+            is_array = len(names) > 1
+            stored.append(ArrayType(types[names[0]]) if is_array else types[names[0]])
             for index, name in enumerate(names):
-                own[name] = f"c{place}[{index}]" if names[1:] else f"c{place}"
-        schema = _positional_schema(
-            ArrayType(types[n[0]]) if n[1:] else types[n[0]] for n in bundles
-        )
-        frame = self.map(partial(shipping.convert_partition, read, bundles), schema)
-        own = {name: own[name] for name in types}
-        return _view(frame, own, _Shortcut.of(self, read, own))
-
-    @property
-    def _is_spark_4_1_or_later(self) -> bool:
-        """With Spark Connect, both the client and the server must be."""
-        return common_version(self._frame.sparkSession) >= (4, 1)
-
-    def _by_rows(self) -> "SparkDataset":
-        """From Spark 4.2, a UDF that sits right on a columnar scan fails if any column is a vector.
-
-        A filter that keeps every row comes between them, and lets other filters through.
-        """
-        fields = self._frame.schema.fields
-        if not (vectors := [own for own in fields if '"udt"' in own.dataType.json()]):
-            return self
-        # A filter on an assembled vector would assemble it a second time.
-        name = next(
-            (own for own in fields if isinstance(own.dataType, NumericType)), vectors[0]
-        ).name
-        return _view(self._frame.where(F.isnull(name) | F.isnotnull(name)), self._own)
-
-    def _projected(self) -> DataFrame:
-        """These columns and no others, as c0, c1 and so on."""
-        if list(self._own.values()) == self._frame.columns:
-            return self._frame
-        # As text, a column costs one call to the JVM; as a Column, a dozen.
-        picks = (f"{own} as c{place}" for place, own in enumerate(self._own.values()))
-        return self._frame.selectExpr(*picks)
-
-    def _as_one(self, names: list[str]) -> str:
-        places = [self._own[name] for name in names]
-        column = places[0].partition("[")[0]
-        if len(places) == 1:
-            return places[0]
-        if places == [f"{column}[{index}]" for index in range(MANY_COLUMNS)]:
-            return f"slice({column}, 1, {MANY_COLUMNS})"  # they are in one array already
-        return f"array({', '.join(places)})"
-
-    def _partitioned_by(self, name: str, n_partitions: int) -> "SparkDataset":
-        """One partition for each id. Plain hashing would leave some empty and double up others."""
-        if self._is_spark_4_1_or_later:
-            return _view(self._frame.repartitionById(n_partitions, self[name]), self._own)
-        numbers = self._frame.sparkSession.range(40 * n_partitions)
-        landing = F.pmod(F.hash("id"), F.lit(n_partitions))
-        found: dict[int, int] = dict(numbers.groupBy(landing).min("id").collect())
-        stand_ins = F.array(*(F.lit(found[i]).cast("long") for i in range(n_partitions)))
-        return _view(self._frame.repartition(n_partitions, stand_ins[self[name]]), self._own)
-
-
-def _view(frame: DataFrame, own: dict[str, str], shortcut: _Shortcut | None = None) -> SparkDataset:
-    rows = SparkDataset(frame)
-    rows.names, rows._own, rows._shortcut = list(own), own, shortcut
-    return rows
+                sql[name] = f"c{number}[{index}]" if is_array else f"c{number}"
+        run = partial(shipping.convert_partition, read, bundles)
+        frame = self.map(run, _positional_schema(stored))
+        return self._view(frame, sql)._with_shortcut(_Shortcut.of(self, read, sql))
 
 
 def _positional_schema(types: Iterable[DataType]) -> StructType:
-    return StructType([StructField(f"c{place}", stored) for place, stored in enumerate(types)])
+    return StructType([StructField(f"c{number}", stored) for number, stored in enumerate(types)])

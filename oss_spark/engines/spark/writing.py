@@ -21,23 +21,23 @@ _FULL_TIMES = {
 
 
 def write_parts(
-    df: DataFrame, own: dict[str, str], types: dict[str, DataType], folder: str, form: FileFormat
+    df: DataFrame, sql: dict[str, str], types: dict[str, DataType], folder: str, form: FileFormat
 ) -> None:
-    """``own`` gives, for each column to write, its place in ``df``, such as c3 or c3[17]."""
-    vectors = [own[name] for name, stored in types.items() if isinstance(stored, VectorUDT)]
+    """``sql`` gives, for each column to write, its expression in ``df``, such as c3 or c3[17]."""
+    vectors = [sql[name] for name, stored in types.items() if isinstance(stored, VectorUDT)]
     if vectors and form.delimiter:
         df = df.withColumns({name: vector_to_array(df[name]) for name in vectors})
     # An array of columns is converted as one, since Spark compiles code for every expression.
-    arrays = {own[name].partition("[")[0]: types[name] for name in own if "[" in own[name]}
+    arrays = {sql[name].partition("[")[0]: types[name] for name in sql if "[" in sql[name]}
     for array, stored in arrays.items():
         df = df.withColumn(
             array, F.expr(f"transform({array}, x -> {_storable('x', stored, form)})")
         )
     # As SQL, a column costs one call to the JVM; as a Column, dozens.
     columns = (
-        own[name] if "[" in own[name] else _storable(own[name], types[name], form) for name in own
+        sql[name] if "[" in sql[name] else _storable(sql[name], types[name], form) for name in sql
     )
-    header = map(as_spreadsheet_text, own) if form.delimiter else own
+    header = map(as_spreadsheet_text, sql) if form.delimiter else sql
     writer = (
         df.selectExpr(*columns).toDF(*header).write.format("csv" if form.delimiter else form.name)
     )
@@ -56,7 +56,7 @@ def write_parts(
 
 
 def _storable(name: str, stored: DataType, form: FileFormat) -> str:
-    """``name`` is one of a dataset's own, such as c0, and needs no quotes."""
+    """``name`` is a column of a dataset's frame, such as c0, and needs no quotes."""
     if isinstance(stored, NullType):
         return f"cast({name} as string)"
     if form.delimiter and isinstance(stored, StringType):
