@@ -98,7 +98,7 @@ def require_free(outputs: Iterable[str], names: Iterable[str], remedy: str) -> N
 
 
 def _features(rows: Dataset, model: Model) -> list[str]:
-    if model.is_given_as_vector(rows.names):
+    if model.inputs.is_given_as_vector(rows.names):
         return [str(model.vector_col)]
     require_kinds(model.encoding.columns, rows.schema)
     return model.encoding.names
@@ -113,7 +113,11 @@ def _deciding(rows: Dataset, model: Model) -> list[str]:
 
 
 def _columns(model: Model, batch: Batch) -> Batch:
-    return model.slots_of(batch) if model.is_given_as_vector(batch.schema.names) else batch
+    return (
+        model.inputs.slots_of(batch)
+        if model.inputs.is_given_as_vector(batch.schema.names)
+        else batch
+    )
 
 
 def outcomes_of(model: Model) -> pa.Array:

@@ -19,20 +19,19 @@ from oss_spark.core.scoring.assessment import assess
 from oss_spark.core.scoring.calibration import Calibration
 from oss_spark.core.scoring.explanation import Explainer, Part
 from oss_spark.core.scoring.goals import Decision, decide
+from oss_spark.core.scoring.input_columns import InputColumns
 from oss_spark.core.scoring.metrics import Tally
 from oss_spark.core.scoring.queues import (
     Capacity,
     Order,
-    Shortlist,
-    admitted,
     in_order,
+    queue_in_memory,
     require_time,
     tie_breakers,
 )
 from oss_spark.core.scoring.reasons import reasons
-from oss_spark.core.table.columns import Column, numbers
 from oss_spark.core.table.labels import Classes
-from oss_spark.core.table.tables import UNNAMED, Table
+from oss_spark.core.table.tables import Table
 from oss_spark.core.threads import map_on_threads
 from oss_spark.core.trees.ensemble import Ensemble
 from oss_spark.errors import InputError, python_messages, require_columns, suggest, warn
@@ -189,9 +188,7 @@ class Model:
     ) -> Order:
         """How to give such a table's rows their places. No label or weight has a part in them."""
         require_time(capacity, self.event_time, schema.names)
-        vectors = [column for column in self.encoding.columns if column.kind == "vector"]
-        if self.is_given_as_vector(schema.names):
-            vectors = [Column(str(self.vector_col), "vector", len(self.input_columns))]
+        vectors = self.inputs.vectors_among(schema.names)
         derived = self.history.features if self.history else {}
         ignored = {*ignored, self.label, self.weight_col, *derived}
         return Order(capacity, self.event_time, tie_breakers(schema, vectors, ignored))
@@ -205,12 +202,7 @@ class Model:
         order = self.queue_order(rows.batch(slice(0, 0)).schema, capacity)
         amounts = self._amounts(table)
         ranks = self.decision.ranks(self.probability(table, n_jobs, history), amounts)
-        places = np.concatenate([order.places(rows.batch(own), ranks[own]) for own in rows.spans()])
-        if capacity is None:
-            return places, ranks < np.inf
-        shortlist = Shortlist.of(capacity, places)
-        warn(shortlist.notes)
-        return places, admitted(places, shortlist.cut_offs)
+        return queue_in_memory(rows, ranks, order)
 
     def _amounts(self, table: Any) -> Array | None:
         """What a miss of each row would cost, if the goal takes that from a column."""
@@ -261,17 +253,11 @@ class Model:
 
     @cached_property
     def parts(self) -> list[Part]:
-        parts = []
-        for column, span in self.encoding.spans:
-            if column.kind != "vector":
-                parts.append(Part(column.name, column, None, span))
-                continue
-            names = self.input_columns if column.name == self.vector_col else column.feature_names
-            for slot, name in enumerate(names):
-                parts.append(
-                    Part(name, column, slot, slice(span.start + slot, span.start + slot + 1))
-                )
-        return parts
+        return self.inputs.parts()
+
+    @cached_property
+    def inputs(self) -> InputColumns:
+        return InputColumns(self.encoding, self.input_columns, self.vector_col)
 
     def as_inputs(self, table: Any, n_jobs: int | None = None, history: Any = None) -> Table:
         """The table, or the record, as the columns of the encoding."""
@@ -289,19 +275,11 @@ class Model:
             table = {name: [record[name]] for name in self.encoding.names if name in record}
         elif self.history:
             table, notes = table_with_history(self.history, Table.of(table), history, n_jobs)
-        rows = self._with_slots(Table.of(table))
-        return rows.matching(self.encoding.columns, self.input_columns), notes
+        return self.inputs.matched(Table.of(table)), notes
 
     def as_named(self, table: Any) -> Table:
         """All the columns of a table or a record. An array's get the training table's names."""
-        rows = Table.of([table] if _is_record(table) else table)
-        if rows.has_names:
-            return rows
-        if self.encoding.columns[0].kind == "vector":
-            return rows.matching(self.encoding.columns, self.input_columns)
-        width = rows.columns[UNNAMED].shape[1]
-        names = self.input_columns if width == len(self.input_columns) else self.encoding.names
-        return rows.matching([Column(name, "number") for name in names], self.input_columns)
+        return self.inputs.named(Table.of([table] if _is_record(table) else table))
 
     def _by_batch(
         self,
@@ -313,23 +291,6 @@ class Model:
         with python_messages():
             rows = self.as_inputs(table, n_jobs, history)
         return map_on_threads(lambda span: function(rows.batch(span), span), rows.spans(), n_jobs)
-
-    def is_given_as_vector(self, names: Collection[str]) -> bool:
-        """Whether a table with these columns holds the model's as the slots of one vector."""
-        return self.vector_col in names and not set(self.encoding.names) <= set(names)
-
-    def slots_of(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """The columns that the batch's vector holds."""
-        vector = Column(str(self.vector_col), "vector", len(self.input_columns))
-        slots = numbers(vector, batch.column(vector.name))
-        return pa.record_batch(list(np.ascontiguousarray(slots.T)), self.input_columns)
-
-    def _with_slots(self, table: Table) -> Table:
-        if not (table.has_names and self.is_given_as_vector(table.columns)):
-            return table
-        return Table.of(
-            pa.table(self.slots_of(table.select([str(self.vector_col)]).batch(slice(None))))
-        )
 
     def score(self, batch: pa.RecordBatch) -> Array:
         return self.score_bins(self.encoding.bin(batch))

@@ -18,7 +18,8 @@ from oss_spark.core.jit import Array
 from oss_spark.core.scoring.periods import period_starts, read_times
 from oss_spark.core.table.columns import Column, kind_of, seconds
 from oss_spark.core.table.hashing import row_keys, with_values
-from oss_spark.errors import InputError, require_columns
+from oss_spark.core.table.tables import Table
+from oss_spark.errors import InputError, require_columns, warn
 
 # The rank is minus the row's priority, or infinity if the goal does not flag the row.
 PLACE = np.dtype([("period", np.float64), ("rank", np.float64), ("tie", np.int64)])
@@ -161,6 +162,16 @@ class Shortlist:
                 "all, whether or not a review pays, use the goal top=1."
             )
         return notes
+
+
+def queue_in_memory(rows: Table, ranks: Array, order: Order) -> tuple[Array, Array]:
+    """Each row's place in the queue, and whether it is in it."""
+    places = np.concatenate([order.places(rows.batch(span), ranks[span]) for span in rows.spans()])
+    if order.capacity is None:
+        return places, ranks < np.inf
+    shortlist = Shortlist.of(order.capacity, places)
+    warn(shortlist.notes)
+    return places, admitted(places, shortlist.cut_offs)
 
 
 def admitted(places: Array, cut_offs: Array) -> Array:
