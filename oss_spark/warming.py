@@ -29,12 +29,12 @@ _QUICK = TrainOptions(n_partitions=1, n_rounds=10)
 
 def warm_up() -> None:
     compile_once()
-    first_half()
-    second_half()
+    warm_boosting()
+    warm_the_rest()
 
 
-def first_half() -> None:
-    """Boosting is most of its time."""
+def warm_boosting() -> None:
+    """It takes about as long as `warm_the_rest`, so `compile_once` runs the two side by side."""
     keys = scramble(np.arange(100, dtype=np.uint64))
     settings = settle(TrainOptions(), (50, 50), n_distinct=50, n_features=1)
     train_pilot(np.ones((1, 100), np.uint8), keys, np.zeros(1, bool), settings)
@@ -44,7 +44,7 @@ def first_half() -> None:
     model.reasons(_sparse_matrix())
 
 
-def second_half() -> None:
+def warm_the_rest() -> None:
     """What needs no boosting comes first, since another process may still be compiling that."""
     log = _log()
     warm_scoring()

@@ -90,6 +90,8 @@ def _other_classes(y: Any, to_clean: list[Any]) -> list[Any]:
 def _take(data: Any, rows: Any) -> Any:
     if hasattr(data, "nbytes") and hasattr(data, "take") and not hasattr(data, "shape"):
         return data.take(rows)  # an Arrow array
+    if isinstance(data, np.ndarray) and data.flags.c_contiguous:
+        return data.take(rows, axis=0)  # several times faster than indexing
     return _safe_indexing(data.tocsr() if hasattr(data, "tocsr") else data, rows)
 
 

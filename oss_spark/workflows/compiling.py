@@ -22,7 +22,7 @@ def compile_once() -> None:
     environment = os.environ | {_IS_HELPER: "1", "PYTHONPATH": os.pathsep.join(folders)}
     with suppress(OSError), ExitStack() as stack:
         helpers = []
-        for part in ("first_half", "second_half"):
+        for part in ("warm_boosting", "warm_the_rest"):
             helper = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"import oss_spark.warming as w; w.{part}()"],
                 env=environment,

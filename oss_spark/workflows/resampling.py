@@ -84,8 +84,7 @@ def resampled(
     inputs = replace(inputs, minority=classes.minority)
     require_possible(method, options, classes)
     sampling = Sampling(method, options, classes, inputs, unlabelled_note(classes.n_unlabelled))
-    space = None
-    if method in (*SELECTIONS, "smote"):
+    if method in (*SELECTIONS, "smote"):  # these look for neighbours
         profile = profile_columns(own, inputs, classes)
         inputs, profile = without_row_ids(own, inputs, classes, profile, options)
         sampling = replace(sampling, inputs=inputs, notes=profile.notes)
@@ -100,14 +99,14 @@ def resampled(
     with ExitStack() as stack:
         if method in OVERSAMPLERS:
             account = sampling.account(0, 0)
-            if space:  # SMOTE
+            if method == "smote":
                 account["notes"] = account["notes"] + shortage(classes.n_minority)
                 new = _synthesised(source, sampling, space, account["added"], inherited)
             else:
                 new = stack.enter_context(_copied(source, sampling, tiebreaks, account["added"]))
             new = _spelled(new, carried).with_constant(synthetic, True)
             yield labelled.with_constant(synthetic, False).union(new), account
-        elif space is None:  # random-under
+        elif method == "random-under":
             account = sampling.account(0, 0)
             kept = _under_sampled(labelled, sampling, tiebreaks, account["majority_after"])
             yield stack.enter_context(kept), account

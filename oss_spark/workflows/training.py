@@ -42,11 +42,11 @@ def train(
     source: Log | None = None,
 ) -> Model:
     try:
-        return _train_with_history(rows, label, options, approve, source)
+        return _try_training(rows, label, options, approve, source)
     except InputChanged:
         log.info("The input changes from one read to the next; caching it")
     with rows.cached() as fixed:
-        return _train_with_history(fixed, label, options, approve, source)
+        return _try_training(fixed, label, options, approve, source)
 
 
 def outline(rows: Dataset, label: str, options: TrainOptions, source: Log) -> dict[str, Any]:
@@ -55,12 +55,13 @@ def outline(rows: Dataset, label: str, options: TrainOptions, source: Log) -> di
         return prepare(ready, label, options).outline()
 
 
-def _train_with_history(
+def _try_training(
     rows: Dataset, label: str, options: TrainOptions, approve: Approve, source: Log | None
 ) -> Model:
+    """It raises `InputChanged` if two reads give different rows."""
     given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
     with _ready(rows, label, options, approve, source) as (ready, options, recipe):
-        model = _train(ready, label, options, approve)
+        model = _map_and_reduce(ready, label, options, approve)
     return replace(model, input_columns=given, history=recipe)
 
 
@@ -103,7 +104,7 @@ def prepare(rows: Dataset, label: str, options: TrainOptions, approve: Approve =
     return Training.prepare(inputs, classes, profile, options)
 
 
-def _train(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -> Model:
+def _map_and_reduce(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -> Model:
     training = prepare(rows, label, options, approve)
     binner, plan = training.binner, training.config.plan
     log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)

@@ -53,7 +53,7 @@ class TaskConfig:
         return self.optional_dequantiser
 
     @property
-    def has_few_values(self) -> bool:
+    def is_narrow(self) -> bool:
         """Whether the table is narrow enough for the linear term."""
         own = self.optional_dequantiser
         return own is not None and len(own.ranges) <= tuning.LINEAR_MAX_FEATURES
@@ -118,7 +118,7 @@ def _train(given: TaskRows, config: TaskConfig, rng: np.random.Generator) -> Tas
     sample = _first_of_each_class(rows, config.sample_size)
     shares, layout = _lay_out_bins(sample, config)
     held_out_bins = with_new_categories_pooled(held_out, rows, config.is_category)
-    if settings.linear_weight and config.has_few_values:
+    if settings.linear_weight and config.is_narrow:
         fitted = fit_linear_term(rows, config.dequantiser, config.directions)
         linear_term = settings.linear_weight * fitted
 
