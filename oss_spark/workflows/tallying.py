@@ -106,7 +106,7 @@ def tally_scores(
     needed = dict.fromkeys([score, *labelling.names])
     with rows.select(list(needed)).cached() as fixed:  # each row is scored once
         first = fixed.fold(partial(_look, score, labelling), _FirstPass.merge)
-        first.require_usable(labelling.label)
+        first.require_usable(score, labelling)
         unit = unit_for(np.ptp(first.extreme_times or [0.0]), unit)
         cuts = _Cuts.of(first, threshold, unit)
         segments, periods = fixed.fold(partial(_tally, score, labelling, cuts), _merge)
@@ -128,7 +128,8 @@ class _FirstPass:
     extreme_times: list[float] = field(default_factory=list)
     n_labelled: int = 0
     n_unlabelled: int = 0
-    n_unusable: int = 0
+    n_unscored: int = 0
+    n_unweighted: int = 0
 
     def merge(self, other: "_FirstPass") -> "_FirstPass":
         return _FirstPass(
@@ -138,18 +139,23 @@ class _FirstPass:
             _extremes(np.array(self.extreme_times + other.extreme_times)),
             self.n_labelled + other.n_labelled,
             self.n_unlabelled + other.n_unlabelled,
-            self.n_unusable + other.n_unusable,
+            self.n_unscored + other.n_unscored,
+            self.n_unweighted + other.n_unweighted,
         )
 
-    def require_usable(self, label: str) -> None:
+    def require_usable(self, score: str, labelling: Labelling) -> None:
         if not self.n_labelled:
             raise InputError(
-                f"The input has no rows with a label in {label!r}; give labelled rows."
+                f"The input has no rows with a label in {labelling.label!r}; give labelled rows."
             )
-        if self.n_unusable:
+        if self.n_unscored:
             raise InputError(
-                f"{self.n_unusable:,} rows lack a score, or a weight of 0 or more; fill them or "
-                "drop those rows."
+                f"{self.n_unscored:,} rows have no score in {score!r}; fill them, or drop those rows."
+            )
+        if self.n_unweighted:
+            raise InputError(
+                f"{self.n_unweighted:,} rows lack a finite weight of 0 or more in "
+                f"{labelling.weight!r}; mend them, or drop those rows."
             )
 
 
@@ -217,7 +223,8 @@ def _look(score: str, labelling: Labelling, batches: Batches) -> _FirstPass:
     total = _FirstPass()
     for whole in batches:
         batch, (scores, weights, is_positive, *_), times = read_labelled(score, labelling, whole)
-        is_usable = ~np.isnan(scores) & (weights >= 0) & (weights <= 1e30)
+        has_score, has_weight = ~np.isnan(scores), (weights >= 0) & (weights <= 1e30)
+        is_usable = has_score & has_weight
         timed = np.flatnonzero(is_usable & is_positive & ~np.isnan(times))
         found = _FirstPass(
             scores[is_usable & is_positive],
@@ -226,7 +233,8 @@ def _look(score: str, labelling: Labelling, batches: Batches) -> _FirstPass:
             _extremes(times),
             n_labelled=len(batch),
             n_unlabelled=len(whole) - len(batch),
-            n_unusable=len(batch) - int(is_usable.sum()),
+            n_unscored=int((~has_score).sum()),
+            n_unweighted=int((~has_weight).sum()),
         )
         total = total.merge(found)
     return total

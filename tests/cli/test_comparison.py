@@ -128,3 +128,9 @@ def test_the_manuals_example_runs(table, fitted, tmp_path, monkeypatch):
     exec(re.findall(r"```python\n(.+?)```", page, re.S)[0], {})
     assert "held-out rows" in Path("training.html").read_text()
     assert "By channel" in Path("report.html").read_text()
+
+
+def test_rows_with_no_rival_score_are_counted_under_its_name(cli, table, saved):
+    table.assign(old=table["age"][7:]).to_csv("rows.csv", index=False)
+    message = cli.refusal("evaluate", "rows.csv", "--model", saved, "--score-col", "old")
+    assert "7 rows have no score in 'old'" in message
