@@ -27,6 +27,7 @@ PARTS = {
         speed_local.fit,
         "5000x20 hypothyroid ozone wine-quality mammography letter-z adult 40000x30 8000x2000",
     ),
+    "wide": (speed_local.wide, "50000x20000x20 200000x20000x100 500000x20000x100"),
     "score": (speed_local.score, "creditcard flights-cancelled 1000000x30"),
     "select": (
         speed_local.select,

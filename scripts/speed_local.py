@@ -14,6 +14,7 @@ import imblearn.under_sampling as imbalanced
 import numpy as np
 import pandas as pd
 import xgboost
+from scipy import sparse
 from sklearn.metrics import average_precision_score
 
 from oss_spark import sklearn as ours
@@ -42,6 +43,20 @@ def fit(data: Path, names: list[str]) -> Rows:
             "our AP": quality[OURS], "XGBoost AP": quality["XGBoost"], "LightGBM AP": quality["LightGBM"],
             "input MB": megabytes(X), "our MB": timings[OURS].megabytes, "peer MB": timings[peer].megabytes,
         }  # fmt: skip
+
+
+def wide(_: Path, names: list[str]) -> Rows:
+    """A fit's memory on sparse matrices. A name gives the rows, the columns and a row's entries."""
+    for place, name in enumerate(["3000x3000x20", *names]):  # the first only loads the kernels
+        (n_rows, width, n_entries), rng = map(int, name.split("x")), np.random.default_rng(0)
+        size, starts = n_rows * n_entries, np.arange(n_rows + 1) * n_entries
+        X = sparse.csr_matrix((rng.random(size), rng.integers(width, size=size), starts))
+        X.sum_duplicates()
+        risk = X[:, :100].sum(axis=1).A1 + rng.normal(0, 0.2, n_rows)
+        fit = partial(ours.AdaBoostBalanceClassifier().fit, X, risk > np.quantile(risk, 0.98))
+        timing = race({OURS: fit}, most_runs=1)[OURS]
+        if place:
+            yield {"table": name, "input MB": megabytes(X), "our MB": timing.megabytes}
 
 
 def score(data: Path, names: list[str]) -> Rows:
