@@ -19,6 +19,7 @@ from oss_spark.engines.dataset import Dataset
 from oss_spark.errors import InputError
 from oss_spark.io.reading import Source
 from oss_spark.io.text.conversion import Needs
+from oss_spark.io.text.layout import HIDDEN
 from oss_spark.options import Label
 from oss_spark.workflows.history import Log
 
@@ -29,7 +30,7 @@ def needs_for_learning(options: Train | Resample) -> Needs:
     roles = [name for role in ROLES if (name := getattr(options, role, None))]
 
     def uses(name: str) -> bool:
-        if name.startswith("\x1f"):  # hidden by a partition column
+        if name.startswith(HIDDEN):
             return False
         is_feature = name in (options.features or [name]) and name not in (options.exclude or [])
         return name != getattr(options, "group_col", None) and (

@@ -73,9 +73,7 @@ class Source:
     def layout(self, needs: Needs) -> Layout:
         """Of delimited text."""
         layout = Layout.find(self.first_file, self.options.encoding, needs.names, self.read_options)
-        # As in Parquet, a partition folder's value hides a column of the same name in the file.
-        hidden = {name: f"\x1fhidden {name}" for name in self.files.partitions}
-        return replace(layout, names=[hidden.get(name, name) for name in layout.names])
+        return layout.hiding(self.files.partitions)
 
     @contextmanager
     def read(self, needs: Needs) -> Iterator[Dataset]:

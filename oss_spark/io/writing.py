@@ -30,7 +30,7 @@ _ENDING = re.compile(r"\.(csv|tsv|json|jsonl|ndjson|orc)(?:\.(gz|bz2))?$", re.I)
 
 class Write(Protocol):
     def __call__(self, rows: Dataset, before_filter: Dataset | None = None) -> None:
-        """A partition that has rows only ``before_filter`` is emptied, so that no old rows stay."""
+        """If ``rows`` were filtered, a partition that the filter left with no row is emptied."""
 
 
 @dataclass(frozen=True)

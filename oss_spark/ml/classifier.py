@@ -82,7 +82,7 @@ class AdaBoostBalanceClassifier(
         if slots and slots.has_categories:
             rows, options.features = slots.as_columns(rows), slots.names
         elif slots:
-            rows = slots.without_assembler(rows)
+            rows = slots.without_assembler(dataset)
             options.increasing = slots.by_place(options.increasing)
             options.decreasing = slots.by_place(options.decreasing)
         trained = train(rows, self.getLabelCol(), options)

@@ -43,10 +43,10 @@ class Slots:
     def has_categories(self) -> bool:
         return bool(self.indexed) and len(self.names) <= MAX_SLOTS_AS_COLUMNS
 
-    def without_assembler(self, rows: SparkDataset) -> SparkDataset:
+    def without_assembler(self, dataset: DataFrame) -> SparkDataset:
         """With an array of the assembler's inputs for the vector, which Spark makes far faster."""
-        is_narrow = len(self.names) <= MAX_SLOTS_AS_COLUMNS
-        if not (is_narrow and is_assembled(rows.named(), self.column, self.names)):
+        rows, is_narrow = SparkDataset(dataset), len(self.names) <= MAX_SLOTS_AS_COLUMNS
+        if not (is_narrow and is_assembled(dataset, self.column, self.names)):
             return rows
         numbers = (rows[name].cast("double") for name in self.names)
         return rows.with_expressions({self.column: F.array(*numbers)})

@@ -61,7 +61,7 @@ def _try_training(
     """It raises `InputChanged` if two reads give different rows."""
     given = [name for name in rows.names if name != label and not name.startswith("\x1f")]
     with _ready(rows, label, options, approve, source) as (ready, options, recipe):
-        model = _map_and_reduce(ready, label, options, approve)
+        model = _train_on_tasks(ready, label, options, approve)
     return replace(model, input_columns=given, history=recipe)
 
 
@@ -104,7 +104,7 @@ def prepare(rows: Dataset, label: str, options: TrainOptions, approve: Approve =
     return Training.prepare(inputs, classes, profile, options)
 
 
-def _map_and_reduce(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -> Model:
+def _train_on_tasks(rows: Dataset, label: str, options: TrainOptions, approve: Approve) -> Model:
     training = prepare(rows, label, options, approve)
     binner, plan = training.binner, training.config.plan
     log.info("Cleaning, balancing and boosting %d partitions", plan.n_partitions)

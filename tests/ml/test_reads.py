@@ -98,7 +98,8 @@ def test_an_assemblers_inputs_give_the_model_that_its_vector_gives(as_frame, tab
     df = as_frame(table.assign(risk=table["risk"].where(table["age"] > 25)))
     assembled = VectorAssembler(inputCols=names, outputCol="features", handleInvalid="keep")
     assembled = assembled.transform(df)
-    assert is_assembled(SparkDataset(assembled).named(), "features", names)
+    assembled = assembled.select("*", "channel")  # as a join may leave a name twice
+    assert is_assembled(assembled, "features", names)
     fit = AdaBoostBalanceClassifier(labelCol="fraud", n_rounds=5).fit
     assert model_id(fit(assembled).trained) == model_id(fit(assembled.drop(*names)).trained)
 

@@ -111,6 +111,20 @@ def test_a_partition_that_has_no_alert_any_more_is_emptied(engines, predict, pla
     assert [row.day for row in place.read().select("day").collect()] == ["mon"] * 20
 
 
+def test_hive_keeps_new_alerts_in_the_partition_that_null_and_empty_text_share(
+    engines, predict, spark, table, fitted
+):
+    chances = fitted.predict_proba(table[:60])[:, 1]
+    is_alert = chances == chances.max()
+    rows = table[:60].assign(day=["" if flagged else None for flagged in is_alert])
+    rows.to_parquet("in.parquet", coerce_timestamps="us")
+    output = "--output", "shared", "--output-format", "table", "--partition-by", "day"
+    for _ in range(2):
+        goal = f"threshold={chances.max() * (1 - 1e-9)}"
+        engines["spark"](*predict, *output, "--alerts-only", "--overwrite", "--goal", goal)
+        assert spark.table("shared").count() == is_alert.sum()
+
+
 @pytest.mark.parametrize("provider", ["hive", "iceberg", "delta"])
 def test_where_reaches_the_tables_partitions(engines, predict, spark, provider, tmp_path):
     if provider != "hive" and not IS_OLD:

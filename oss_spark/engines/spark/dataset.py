@@ -46,7 +46,7 @@ class _Shortcut(NamedTuple):
 
 
 class SparkDataset(NamedFrame, Dataset):
-    """It adds the steps that run Python to those that Spark runs by itself.
+    """A `NamedFrame` that also has the steps that run Python.
 
     Rows that came from Python, or from a cache of Arrow batches, also have a ``_shortcut``. Passes
     in Python take it. Any step that Spark itself must run gives a dataset without one.
@@ -185,7 +185,7 @@ class SparkDataset(NamedFrame, Dataset):
     @contextmanager
     def cached(self) -> Iterator["SparkDataset"]:
         if self._shortcut:
-            with self._unpacking() as rows:
+            with self._cached_as_batches() as rows:
                 yield rows
             return
         # The extra column makes a plan of our own, so that we never free the user's cache.
@@ -202,7 +202,7 @@ class SparkDataset(NamedFrame, Dataset):
             yield self
             return
         if wanted.names == self.names:
-            with self._unpacking() as rows:
+            with self._cached_as_batches() as rows:
                 yield rows
             return
         with wanted._packed() as packed:  # the other columns stay as they are, and go unread
@@ -216,7 +216,7 @@ class SparkDataset(NamedFrame, Dataset):
         return shortcut.source._is_from_cache if shortcut else self._is_packed_cache
 
     @contextmanager
-    def _unpacking(self) -> Iterator["SparkDataset"]:
+    def _cached_as_batches(self) -> Iterator["SparkDataset"]:
         with self._packed() as packed:
             yield packed.convert(shipping.unpack_batches, self.types)
 

@@ -111,6 +111,7 @@ class NamedFrame:
         """One partition for each id. Plain hashing would leave some empty and double up others."""
         if self._is_spark_4_1_or_later:
             return self._view(self._frame.repartitionById(n_partitions, self[name]), self._sql)
+        # For each partition, find a number that Spark hashes to it, and let that stand for the id.
         numbers = self._frame.sparkSession.range(40 * n_partitions)
         landing = F.pmod(F.hash("id"), F.lit(n_partitions))
         found: dict[int, int] = dict(numbers.groupBy(landing).min("id").collect())

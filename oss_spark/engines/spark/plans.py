@@ -1,6 +1,7 @@
 """What a DataFrame's plan tells of its cost."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,7 +36,8 @@ def is_cheap(df: DataFrame) -> bool:
 
 def is_assembled(df: DataFrame, vector: str, names: Sequence[str]) -> bool:
     """Whether a VectorAssembler made ``vector``, and ``df`` still has the columns ``names`` that it saw."""
-    if any(df.columns.count(name) != 1 or not name.isidentifier() for name in [vector, *names]):
+    counts = Counter(name.lower() for name in df.columns)  # Spark ignores case
+    if any(counts[name.lower()] != 1 or not name.isidentifier() for name in [vector, *names]):
         return False
     plan = _explain(df.select(vector, *names), "formatted")
     steps = _STEP_COLUMNS.findall(plan)
@@ -46,6 +48,7 @@ def is_assembled(df: DataFrame, vector: str, names: Sequence[str]) -> bool:
     numbered_vector, *numbered = steps[-1][0].split(", ")
     if [own.partition("#")[0] for own in numbered] != list(names):
         return False
+    # An assembler counts as nondeterministic, so Spark merges no later step into it.
     assembles = re.compile(rf"UDF\(struct\([^\]]*\)\) AS {re.escape(numbered_vector)}\b")
     return any(
         assembles.search(outputs) and set(numbered) <= set(inputs.split(", "))

@@ -39,11 +39,12 @@ def publishing_table(table: Table, options: WriteOptions) -> Iterator[Callable[.
             old, covered = table.read(), frames.get("before filter", output)
             _require_room(old, output, covered, name, options)
             if covered is not output:
-                lacking = _partitions(covered, columns).subtract(_partitions(output, columns))
-                emptied = _held_by(old, lacking)
+                scored = _partitions(covered, columns)
+                written = set(map(_loosely, _partitions(output, columns).collect()))
+                emptied = [own for own in _held_by(old, scored) if _loosely(own) not in written]
         table.commit(output, columns)
         if emptied:
-            table.clear(output.sparkSession.createDataFrame(emptied, lacking.schema))
+            table.clear(output.sparkSession.createDataFrame(emptied, scored.schema))
 
 
 def _require_writable(table: Table, name: str, options: WriteOptions) -> None:
@@ -78,6 +79,13 @@ def _require_room(
 
 def _partitions(df: DataFrame, columns: list[str]) -> DataFrame:
     return df.select(*(df[_place(df, column)] for column in columns)).distinct()
+
+
+def _loosely(partition: Row) -> tuple[Any, ...]:
+    """Hive takes empty text for null, and a database may ignore case and trailing spaces."""
+    return tuple(
+        (value.rstrip().lower() or None) if isinstance(value, str) else value for value in partition
+    )
 
 
 def _held_by(table: DataFrame, partitions: DataFrame) -> list[Row]:

@@ -137,7 +137,7 @@ def data_rows(batch: pa.RecordBatch, layout: Layout | None) -> tuple[pa.RecordBa
     """The batch without empty rows, titles and headers; and which of its rows were headers."""
     is_header, is_data = np.zeros(batch.num_rows, bool), np.ones(batch.num_rows, bool)
     width = len(layout.names) if layout else 0
-    # Columns are read as numbers only after such rows have gone.
+    # A batch that has been read early has had those rows removed already.
     if layout is None or set(batch.schema.types[:width]) != {pa.string()}:
         return batch, is_header
     skipped = [

@@ -69,7 +69,7 @@ class EarlyReading:
 
     names: set[str]
     missing: list[str]
-    reads_times: bool  # an output keeps the text of a time, but not that of a plain number
+    reads_times: bool  # not if there is an output, which needs each time's own text
 
     @classmethod
     def of(cls, names: list[str], needs: Needs, options: ReadOptions) -> "EarlyReading":
@@ -169,6 +169,12 @@ class Conversion:
         empty = {name for name, column in census.columns.items() if not column.n_values}
         read_early = {name for name, column in census.columns.items() if column.has_lost_text}
         return cls(readings, missing, needs.label, commonest, plain, empty, read_early)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether some column, such as one of decimal commas, is left to be parsed from text."""
+        quick = {*self.read_early, *self.empty, self.label}
+        return any(reading != TEXT and name not in quick for name, reading in self.readings.items())
 
     def needs_lost_text(self, needs: Needs) -> bool:
         """Whether the files must be split again, for the text of a column that was read early."""

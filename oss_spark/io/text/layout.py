@@ -9,13 +9,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from pathlib import Path
 from typing import IO, Any
 
 from oss_spark.errors import InputError, first_line, require_columns
 
+HIDDEN = "\x1fhidden "  # before the name of a column that a partition folder overrules
 LAYOUT_OPTIONS = {"sep", "delimiter", "quote", "escape", "header", "encoding"}  # of Spark's reader
 
 _DELIMITERS = "\t|;,"  # of two that fit equally well, the earlier is less likely to be in the data
@@ -84,6 +85,11 @@ class Layout:
         """Of its dialect. Arrow takes no other."""
         return (self.delimiter + self.quote + self.escape).isascii()
 
+    def hiding(self, partitions: Collection[str]) -> "Layout":
+        """As in Parquet, a partition folder's value hides the file's column of the same name."""
+        names = [HIDDEN + name if name in partitions else name for name in self.names]
+        return replace(self, names=names)
+
     def columns_among(
         self, names: list[str], empty: Collection[str], wanted: Collection[str]
     ) -> list[str]:
@@ -131,9 +137,10 @@ class Layout:
                     if not any(fields) or fields in self.titles:
                         continue
                     if len(fields) != len(self.names):
+                        names = [name.removeprefix(HIDDEN) for name in self.names]
                         raise InputError(
                             f"Line {line:,} of {path} has {len(fields)} fields where the table has "
-                            f"{len(self.names)}, from {self.names[0]!r} to {self.names[-1]!r}; mend that line."
+                            f"{len(names)}, from {names[0]!r} to {names[-1]!r}; mend that line."
                         )
                     yield line, fields
         except UnicodeError:

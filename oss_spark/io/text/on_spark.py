@@ -39,7 +39,9 @@ def read_delimited(
     stack: ExitStack,
 ) -> SparkDataset:
     """A table that will be read several times stays cached until ``stack`` closes."""
-    is_kept = not (needs.is_read_once or needs.ordered_bytes or needs.keeps or options.where)
+    # An output needs the files' own text and order, and --where may leave only a few rows to cache.
+    reads_early = not (needs.is_read_once or needs.keeps or needs.ordered_bytes or options.where)
+    early_cache = stack.enter_context(ExitStack())
 
     def strings(by_lines: bool, sort: Sort = lambda rows: rows) -> SparkDataset:
         if by_lines:
@@ -48,9 +50,9 @@ def read_delimited(
 
     def census_of(rows: SparkDataset) -> tuple[SparkDataset, Census]:
         layout.columns_among(rows.names, (), needs.names)  # a wrong name must not cost a pass
-        if is_kept:
+        if reads_early:
             read = partial(_read_early, layout, EarlyReading.of(layout.names, needs, options))
-            rows = stack.enter_context(rows.convert(read, rows.types).cached())
+            rows = early_cache.enter_context(rows.convert(read, rows.types).cached())
         missing = needs.missing_words(options)
         count = partial(take_census, layout.names, needs.label, layout, missing)
         return rows, rows.fold(count, Census.merge)
@@ -59,11 +61,13 @@ def read_delimited(
     rows, census = census_of(strings(by_lines))
     if census.malformed and by_lines:  # Arrow marks a whole batch, which may span files
         by_lines = False
+        early_cache.close()
         rows, census = census_of(strings(by_lines))
     for file in sorted(census.malformed | census.doubtful):
         layout.audit(_path(file))
     if census.malformed and not layout.has_line_breaks:  # the audit passed, so quotes hold them
         layout = replace(layout, has_line_breaks=True)
+        early_cache.close()
         return read_delimited(paths, layout, given, options, needs, files, in_order, stack)
     if census.malformed:
         raise layout.unsplittable(_path(min(census.malformed)))
@@ -72,10 +76,12 @@ def read_delimited(
     conversion = Conversion.choose(
         census, needs, options, lambda file, *found: layout.find_value(_path(file), *found)
     )
-    if not is_kept or conversion.needs_lost_text(needs):
+    if not reads_early or conversion.needs_lost_text(needs):
+        early_cache.close()
         rows = strings(by_lines, in_order)
     names = layout.columns_among(rows.names, conversion.empty, needs.names)
-    return _converted(rows, conversion.sources(names, needs), layout, conversion)
+    rows = _converted(rows, conversion.sources(names, needs), layout, conversion)
+    return stack.enter_context(rows.cached()) if reads_early and conversion.is_slow else rows
 
 
 def read_json(
@@ -101,7 +107,7 @@ def read_json(
 
 
 def _read_early(layout: Layout, reading: EarlyReading, batches: Batches) -> Batches:
-    """Headers go on in a batch of their own, since the census looks for them."""
+    """The header rows stay text, in a batch of their own, since the census checks them."""
     for whole in batches:
         batch, is_header = data_rows(whole, layout)
         yield from filter(len, [whole.filter(is_header), reading.apply(batch)])
