@@ -11,6 +11,7 @@ from typing import Any
 from oss_spark.engines.spark import session
 
 _BUFFER_BYTES = 2**20
+_NOT_FOUND = "java.io.FileNotFoundException"
 
 
 def _apache(name: str) -> Any:
@@ -69,9 +70,15 @@ class HadoopPath:
     def iterdir(self) -> list["HadoopPath"]:
         if not self.is_dir():
             raise FileNotFoundError(f"{self} is not a folder")
-        if self._listed and not self.exists():  # some object stores list a removed folder a while
-            return []
-        return self._paths(self._system.listStatus(self._path))
+        from py4j.protocol import Py4JJavaError  # a command on local files does not load Py4J
+
+        try:
+            return self._paths(self._system.listStatus(self._path))
+        except Py4JJavaError as error:
+            # Some object stores go on listing a removed folder for a while.
+            if self._listed and error.java_exception.getClass().getName() == _NOT_FOUND:
+                return []
+            raise
 
     def matches(self) -> list["HadoopPath"]:
         return self._paths(self._system.globStatus(self._path) or [])

@@ -83,14 +83,14 @@ def data_files(path: Path) -> Iterator[Path]:
 
 
 def leaf_folders(root: Path, depth: int) -> list[tuple[Path, list[str]]]:
-    """The folders that lie so deep under ``root``, each with the names that lead to it."""
+    """The partition folders that lie so deep under ``root``, each with the names that lead to it."""
     found: list[tuple[Path, list[str]]] = [(root, [])]
     for _ in range(depth):
         found = [
             (child, [*names, child.name])
             for folder, names in found
             for child in folder.iterdir()
-            if child.is_dir()
+            if "=" in child.name and child.is_dir()
         ]
     return found
 

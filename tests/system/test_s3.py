@@ -14,6 +14,9 @@ from pyarrow import fs
 
 import servers
 from gateway import wait_until
+from oss_spark.engines.spark import session
+from oss_spark.engines.spark.launching import Request
+from oss_spark.io.paths import locate
 from standalone import BIN
 
 pytestmark = pytest.mark.system
@@ -79,6 +82,15 @@ def test_outputs_and_a_registry_at_the_root_of_a_bucket(engines, store, bucket, 
         assert pd.read_csv(file)["probability"].to_numpy() == pytest.approx(expected)
     assert not [name for name in names(store, bucket) + names(store, whole) if "staged" in name]
     assert "cannot be reached" in cli.refusal("inspect", "--model", "s3a://no-such-bucket/model")
+
+
+def test_a_folder_that_goes_after_it_was_listed_is_empty(store, bucket):
+    store.open_output_stream(f"{bucket}/output/_temporary/part").close()
+    with session.available(Request()):
+        (listed,) = locate(f"s3a://{bucket}/output").iterdir()
+        assert [file.name for file in listed.iterdir()] == ["part"]
+        listed.remove()
+        assert listed.iterdir() == []
 
 
 def test_a_kill_in_mid_copy(engines, address, store, bucket, table, saved):
