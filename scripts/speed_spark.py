@@ -67,10 +67,11 @@ def selections(data: Path, names: list[str]) -> Rows:
 def _in_one_session(measure: Callable[..., Rows], data: Path, names: list[str]) -> Rows:
     with TemporaryDirectory() as folder:
         prepare_environment(Path(folder))
-        quiet = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
-        settings = quiet | {
-            "spark.driver.maxResultSize": "0"
-        }  # the samplers' peer collects all rows
+        settings = {
+            "spark.ui.showConsoleProgress": "false",
+            "spark.log.level": "ERROR",
+            "spark.driver.maxResultSize": "0",  # the samplers' peer collects all rows
+        }
         with SparkSession.builder.config(map=settings).getOrCreate() as session:
             for place, name in enumerate(["20000x30", *names]):  # the first only warms the JVM
                 forms = _in_each_form(session, data, name, f"{folder}/{place}")

@@ -129,7 +129,8 @@ class Destination:
         self._write_folder(folder, rows)
         if before_filter is None:
             return
-        # To write the partition columns alone gives their folders' names, as the engine spells them.
+        # A second write, of the partition columns alone, shows how the engine names each folder.
+        # The constant is there because a file needs one column that is no partition column.
         columns, every = self._form.partition_by, folder.parent / "every"
         self._write_folder(every, before_filter.select(columns).with_constant("_", True))
         for _, names in leaf_folders(every, len(columns)):

@@ -56,7 +56,7 @@ def write_parts(
 
 
 def _storable(name: str, stored: DataType, form: FileFormat) -> str:
-    """``name`` is a column of a dataset's frame, such as c0, and needs no quotes."""
+    """SQL for the column as the format can hold it. ``name``, such as c0, needs no quotes."""
     if isinstance(stored, NullType):
         return f"cast({name} as string)"
     if form.delimiter and isinstance(stored, StringType):
