@@ -102,7 +102,9 @@ class NamedFrame:
         on, array = [sql[name] for name in keys], f"c{len(sql)}"
         sql |= {name: f"{array}[{index}]" for index, name in enumerate(names)}
         left = frame.repartition(n_partitions, *on)
-        right = other.toDF(*on, array).repartition(n_partitions, *on)
+        # Where both sides end in a shuffle, Spark gives the join its own number of partitions, 200
+        # by default. So this side ends in a renaming.
+        right = other.repartition(n_partitions, *other.columns[:-1]).toDF(*on, array)
         # Spark underestimates the size of the arrays, and without the hint may broadcast them.
         joined = left.join(right.hint("merge"), on, "left")
         return self._view(joined.select(*frame.columns, array), sql)
