@@ -98,6 +98,7 @@ class Dataset(ABC):
 
     engine: str  # its name, for the summary
     names: list[str]
+    is_in_memory: bool = False  # in this process
 
     @property
     @abstractmethod

@@ -62,7 +62,7 @@ def plan_history(
         group_col=None,
     )
     compile_once()
-    inputs, classes, profile = count_and_profile(rows, label, with_ids, approve)
+    inputs, classes, profile = count_and_profile(rows, label, with_ids, approve, drops_ids=False)
     log.info("Choosing the windows of history")
     return choose_recipe(inputs, classes, profile, entities, options), id_columns(entities, profile)
 

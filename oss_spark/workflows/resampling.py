@@ -86,7 +86,7 @@ def resampled(
     sampling = Sampling(method, options, classes, inputs, unlabelled_note(classes.n_unlabelled))
     if method in (*SELECTIONS, "smote"):  # these look for neighbours
         profile = profile_columns(own, inputs, classes)
-        inputs, profile = without_row_ids(own, inputs, classes, profile, options)
+        inputs, profile = without_row_ids(own, inputs, classes, profile, options, ready={})
         sampling = replace(sampling, inputs=inputs, notes=profile.notes)
         space = Space.learn(sampling, profile.collector.sample())
     log.info("Resampling")

@@ -24,7 +24,7 @@ from oss_spark.errors import InputChanged, require_columns
 from oss_spark.options import TrainOptions
 from oss_spark.workflows.compiling import compile_once
 from oss_spark.workflows.history import Log, history_for_training, plan_history
-from oss_spark.workflows.profiling import Approve, count_and_profile, without_row_ids
+from oss_spark.workflows.profiling import Approve, count_and_profile
 
 log = logging.getLogger(__name__)
 
@@ -99,8 +99,7 @@ def _used_columns(rows: Dataset, label: str, options: TrainOptions) -> list[str]
 def prepare(rows: Dataset, label: str, options: TrainOptions, approve: Approve = None) -> Training:
     """All that comes before the map."""
     compile_once()
-    inputs, classes, profile = count_and_profile(rows, label, options, approve)
-    inputs, profile = without_row_ids(rows, inputs, classes, profile, options)
+    inputs, classes, profile = count_and_profile(rows, label, options, approve, drops_ids=True)
     return Training.prepare(inputs, classes, profile, options)
 
 

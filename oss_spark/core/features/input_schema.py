@@ -1,7 +1,7 @@
 """How a batch of a labelled table is read: which columns play which part."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,6 +19,7 @@ from oss_spark.core.table.columns import Column, choose_features, is_time, kind_
 from oss_spark.core.table.hashing import (
     canonical,
     checksum,
+    checksum_with_classes_swapped,
     minority_of,
     positions,
     row_keys,
@@ -78,6 +79,13 @@ class Profile:
             self.timeline.merge(other.timeline)
         return self
 
+    def swap_classes(self) -> None:
+        """Become the profile of the same rows with the other class as the minority."""
+        self.collector.swap_classes()
+        self.checksum = checksum_with_classes_swapped(self.checksum)
+        if self.timeline:
+            self.timeline.sample.swap_classes()
+
 
 @dataclass(frozen=True)
 class InputSchema:
@@ -132,17 +140,21 @@ class InputSchema:
             np.zeros(3, np.uint64),
             {c.name: CategoryCounts() for c in self.columns if c.kind == "text"},
         )
-        for batch in map(self.labelled, batches):
-            if "validation_col" in self.roles:
-                batch = batch.filter(~self.is_validation(batch))
-            keys = self.keys(batch)
-            profile.checksum += checksum(keys)
-            profile.collector.add(batch.select(self.names), keys)
-            for name, counts in profile.categories.items():
-                counts.add(batch.column(name))
-            if profile.timeline:
-                profile.timeline.add(batch.select(sorted({*self.names, *self.times})), keys)
+        for batch in batches:
+            self.add_to(profile, batch)
         return profile
+
+    def add_to(self, profile: Profile, batch: pa.RecordBatch) -> None:
+        batch = self.labelled(batch)
+        if "validation_col" in self.roles:
+            batch = batch.filter(~self.is_validation(batch))
+        keys = self.keys(batch)
+        profile.checksum += checksum(keys)
+        profile.collector.add(batch.select(self.names), keys)
+        for name, counts in profile.categories.items():
+            counts.add(batch.column(name))
+        if profile.timeline:
+            profile.timeline.add(batch.select(sorted({*self.names, *self.times})), keys)
 
     def weights(self, batch: pa.RecordBatch) -> Array:
         if "weight_col" not in self.roles:
@@ -158,12 +170,15 @@ class InputSchema:
         no_class = np.zeros(batch.num_rows, bool)
         return positions(row_keys(as_text, [Column(name, "text")], no_class, self.seed))
 
-    def without_ids(self, sample: Sample, n_rows: int) -> tuple["InputSchema", list[str]]:
-        """Leave out the columns that only name a row: they teach nothing, and hide repeats."""
+    def row_ids(self, sample: Sample, n_rows: int) -> list[str]:
+        """The columns that only name a row: they teach nothing, and hide repeats. Never all of them."""
         free = [column for column in self.columns if column.name not in self.monotone]
         ids = [column.name for column in free if _is_id(column, sample, n_rows)]
-        kept = [column for column in self.columns if column.name not in ids]
-        return (replace(self, columns=kept), ids) if kept else (self, [])
+        return ids if len(ids) < len(self.columns) else []
+
+    def without(self, names: Collection[str]) -> "InputSchema":
+        kept = [column for column in self.columns if column.name not in names]
+        return replace(self, columns=kept) if names else self
 
 
 def with_weight(batch: pa.RecordBatch, roles: dict[str, str]) -> pa.RecordBatch:

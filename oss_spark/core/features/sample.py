@@ -1,7 +1,7 @@
 """The profile's sample: each class's rows of lowest hash. Samples merge to the same result in any order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +81,10 @@ class SampleCollector:
         self.bucket_counts = self.bucket_counts + other.bucket_counts
         self._keep(other._parts)
         return self
+
+    def swap_classes(self) -> None:
+        self._parts = [replace(part, keys=part.keys ^ CLASS_BIT) for part in self._parts]
+        self._limits = self._limits[::-1] | CLASS_BIT  # so that each still admits its own row
 
     def sample(self) -> Sample:
         if not self._parts:

@@ -77,6 +77,12 @@ def checksum(keys: Array) -> Array:
     return np.array([len(keys), (keys & CLASS_BIT).sum(), keys.sum()], np.uint64)
 
 
+def checksum_with_classes_swapped(sums: Array) -> Array:
+    n_rows, n_minority, total = sums.tolist()
+    n_majority = n_rows - n_minority
+    return np.array([n_rows, n_majority, (total - n_minority + n_majority) % 2**64], np.uint64)
+
+
 def positions(keys: Array) -> Array:
     """Where each row falls on a circle of length 1, whatever its class."""
     return ((keys & _POSITION_MASK).view(np.int64) * (1 / _POSITION_END)).astype(np.float32)

@@ -168,12 +168,17 @@ def find_value(name: Label, values: Sequence[Label]) -> Label:
     if name in values:
         return values[values.index(name)]
     for value in values:
-        if _folded(value) == _folded(name):
+        if means(name, value):
             return value
-        with suppress(ValueError):
-            if float(_folded(value)) == float(_folded(name)):
-                return value
     raise InputError(f"The label never has the value {name!r}; choose from {listing(values)}.")
+
+
+def means(name: Label, value: Label) -> bool:
+    """Whether they differ at most in case, quotes, or the spelling of a number."""
+    with suppress(ValueError):
+        if float(_folded(value)) == float(_folded(name)):
+            return True
+    return _folded(value) == _folded(name)
 
 
 def _folded(value: Label) -> str:

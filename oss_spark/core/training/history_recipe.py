@@ -62,7 +62,9 @@ def choose_recipe(
     return Recipe(
         time,
         chosen,
-        _amounts(encoding, sample, others.without_ids(sample, sum(sizes))[0].names, settings),
+        _amounts(
+            encoding, sample, others.without(others.row_ids(sample, sum(sizes))).names, settings
+        ),
         inputs.label,
         classes,
         label_delay=parse_duration(options.label_delay) if options.label_delay else None,
