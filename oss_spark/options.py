@@ -15,7 +15,10 @@ Label = bool | int | float | str
 
 
 def option(default: T, doc: str, **rules: Any) -> T:
-    """``rules`` may hold ``at_least``, ``above`` and ``at_most``, and ``metavar`` for the help."""
+    """``rules`` may hold ``at_least``, ``above`` and ``at_most``, and ``metavar`` for the help.
+
+    With ``may_be_number``, an option of text also takes a whole number, as a config file may give it.
+    """
     return field(default=default, metadata={"doc": doc, **rules})
 
 
@@ -197,6 +200,8 @@ def checked(kind: type[T], values: Mapping[str, Any]) -> T:
     for name, value in plain.items():
         if shape_of(declared[name])[1] and isinstance(value, Label):
             plain[name] = value = [value]
+        if declared[name].metadata.get("may_be_number") and isinstance(value, int):
+            plain[name] = value = str(value)
         if wanted := _unmet(declared[name], value):
             faults.append(f"{name} is {value!r}, but must be {wanted}.")
     if faults:

@@ -143,8 +143,6 @@ def _read_config(path: str) -> dict[str, Any]:
             f"Cannot read {path} as TOML ({first_line(error)}); fix --config."
         ) from None
     values = {key.replace("-", "_"): value for key, value in table.items()}
-    if "capacity" in values:  # 100 is as natural to write as "100/day"
-        values["capacity"] = str(values["capacity"])
     known = {f.name: None for kind in COMMANDS.values() for f in fields(kind)}
     if faults := unknown_options(values, known):
         raise InputError(f"In {path}: {' '.join(faults)}")

@@ -46,6 +46,7 @@ class Queueing:
         "Keep at most the best N alerts of each hour, day, week or month, such as 100/day; or of "
         "the whole input, such as 100.",
         metavar="N/PERIOD",
+        may_be_number=True,
     )
 
 

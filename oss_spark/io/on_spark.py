@@ -21,7 +21,7 @@ from oss_spark.errors import InputError, first_line, listing
 from oss_spark.io.paths import for_spark
 from oss_spark.io.text.census import MALFORMED
 from oss_spark.io.text.conversion import Needs
-from oss_spark.io.text.on_spark import read_delimited, read_json
+from oss_spark.io.text.on_spark import DelimitedFiles, read_delimited, read_json
 
 if TYPE_CHECKING:
     from oss_spark.io.reading import Source
@@ -75,10 +75,8 @@ def _load(source: "Source", needs: Needs, stack: ExitStack) -> SparkDataset:
     if source.listing and source.listing.has_plain_folders:  # or Spark would skip what they hold
         given = {"recursiveFileLookup": "true"} | given
     if source.format == "csv":
-        layout = source.layout(needs)
-        return read_delimited(
-            paths, layout, given, source.options, needs, source.files, in_order, stack
-        )
+        files = DelimitedFiles(paths, source.layout(needs), given, source.files.text_partitions)
+        return read_delimited(files, source.options, needs, in_order, stack)
     defaults = {
         "json": {"columnNameOfCorruptRecord": MALFORMED},
         "libsvm": {"numFeatures": str(needs.vector_width or 0)},

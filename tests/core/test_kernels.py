@@ -14,7 +14,7 @@ from oss_spark.core.neighbours.blocks import Cuts, order_by_block
 from oss_spark.core.neighbours.smote import Recipe
 from oss_spark.core.scoring.calibration import RidgeLogistic
 from oss_spark.core.table import hashing
-from oss_spark.core.table.columns import Column, Entries, utf8_bytes
+from oss_spark.core.table.columns import Column, Entries, starts_and_bytes
 from oss_spark.core.training import dequantising
 
 WORD, ODD = 2**64 - 1, 0x9E3779B97F4A7C15
@@ -74,7 +74,10 @@ def test_texts_hash_as_one_byte_at_a_time():
         for byte in text.encode():
             state = hash_step(state, byte)
         expected.append(state)
-    assert hashing._hash_bytes(*utf8_bytes(pa.array(texts, pa.large_string()))).tolist() == expected
+    assert (
+        hashing._hash_bytes(*starts_and_bytes(pa.array(texts, pa.large_string()))).tolist()
+        == expected
+    )
 
 
 @pytest.mark.parametrize("n_values", [1, 40, MAX_EDGES, 3000])

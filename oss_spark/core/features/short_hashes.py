@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from oss_spark.core import tuning
 from oss_spark.core.jit import Array, frozen, helper, kernel
-from oss_spark.core.table.columns import utf8_bytes
+from oss_spark.core.table.columns import starts_and_bytes
 
 Hashes = TypeVar("Hashes", Array, int)
 
@@ -26,7 +26,7 @@ def bits_for(n_categories: int) -> int:
 
 def hash_texts(texts: pa.Array) -> Array:
     """The whole hash of each text, as int64. That of a null is meaningless."""
-    return _murmur3(*utf8_bytes(texts))
+    return _murmur3(*starts_and_bytes(texts))
 
 
 def hash_text(text: str) -> int:

@@ -14,7 +14,7 @@ from oss_spark.core import tuning
 from oss_spark.core.features.binning import MISSING, signed_bins
 from oss_spark.core.features.sources import BatchSource, RecordSource
 from oss_spark.core.jit import Array, helper, kernel
-from oss_spark.core.table.columns import utf8_bytes
+from oss_spark.core.table.columns import starts_and_bytes
 
 TOKEN_BITS = 18
 N_TOKENS = 1 << TOKEN_BITS
@@ -55,7 +55,7 @@ def is_prose(texts: pa.Array) -> bool:
     distinct = present.unique()
     if len(distinct) <= tuning.MIN_DISTINCT_SHARE_OF_PROSE * len(present):
         return False
-    _, data = utf8_bytes(distinct)
+    _, data = starts_and_bytes(distinct)
     # Chinese and Japanese leave no spaces, and take about six bytes for a word.
     n_words = len(distinct) + np.count_nonzero(data == ord(" ")) + np.count_nonzero(data > 127) / 6
     return bool(n_words >= tuning.MIN_WORDS_OF_PROSE * len(distinct))
@@ -63,7 +63,7 @@ def is_prose(texts: pa.Array) -> bool:
 
 def tokenise(texts: pa.Array) -> Tokens:
     """``texts`` is a large_string array. Case does not count, and a null has no tokens."""
-    return Tokens(*_tokenise(*utf8_bytes(pc.utf8_lower(texts.fill_null(""))), _IS_IN_WORD))
+    return Tokens(*_tokenise(*starts_and_bytes(pc.utf8_lower(texts.fill_null(""))), _IS_IN_WORD))
 
 
 def score_bins(tokens: Tokens, scores: Array) -> Array:

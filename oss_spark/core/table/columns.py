@@ -207,8 +207,8 @@ def per_category(values: pa.Array, convert: Callable[[pa.Array], Array]) -> Arra
     return convert(categories).take(codes, axis=0)
 
 
-def utf8_bytes(texts: pa.Array) -> tuple[Array, Array]:
-    """Where each text of a large_string array starts, then the end; and the bytes of them all."""
+def starts_and_bytes(texts: pa.Array) -> tuple[Array, Array]:
+    """Where each value of a large_string or large_binary array starts, then the end; and the bytes of them all."""
     _, offsets, data = texts.buffers()
     starts = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
     return frozen(starts, np.int64), frozen(np.frombuffer(data or b"", np.uint8), np.uint8)

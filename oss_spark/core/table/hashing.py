@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from oss_spark.core.jit import Array, frozen, helper, kernel
-from oss_spark.core.table.columns import Column, entries, numbers, per_category, utf8_bytes
+from oss_spark.core.table.columns import Column, entries, numbers, per_category, starts_and_bytes
 from oss_spark.core.table.values import tidy_texts
 
 ONE = np.uint64(1)
@@ -178,7 +178,7 @@ def _absorb_entries(
 def text_words(texts: pa.Array) -> Array:
     """A 64-bit hash of each text's value, and 0 for a missing one."""
     texts = tidy_texts(texts)
-    words: Array = _hash_bytes(*utf8_bytes(texts)) * np.asarray(texts.is_valid())
+    words: Array = _hash_bytes(*starts_and_bytes(texts)) * np.asarray(texts.is_valid())
     return words
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from oss_spark.core.table.columns import describe, is_spark_vector, numbers, utf8_bytes
+from oss_spark.core.table.columns import describe, is_spark_vector, numbers, starts_and_bytes
 from oss_spark.core.threads import map_in_order
 from oss_spark.engines.dataset import Batches
 from oss_spark.engines.file_format import (
@@ -123,7 +123,7 @@ def _lines(batch: pa.RecordBatch, form: FileFormat) -> bytes:
     fields = [_as_field(_plain(values), form.delimiter) for values in batch.columns]
     fields[-1] = pc.binary_join_element_wise(fields[-1].fill_null(""), "\n", "")
     lines = pc.binary_join_element_wise(*fields, form.delimiter, null_handling="replace")
-    starts, data = utf8_bytes(lines.cast(pa.large_string()))
+    starts, data = starts_and_bytes(lines.cast(pa.large_string()))
     return bytes(data[starts[0] : starts[-1]])
 
 
@@ -152,7 +152,7 @@ def _as_field(values: pa.Array, delimiter: str) -> pa.Array:
 
 def _may_need_care(text: pa.Array, delimiter: str) -> bool:
     """Most columns hold only plain numbers and words, and a look at their bytes shows it."""
-    starts, data = utf8_bytes(text.cast(pa.large_string()))
+    starts, data = starts_and_bytes(text.cast(pa.large_string()))
     content = data[starts[0] : starts[-1]].tobytes()
     if any(own in content for own in f'"\r\n\t=+@{delimiter}'.encode()):
         return True

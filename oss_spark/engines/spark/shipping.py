@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from oss_spark.core.table.columns import describe, is_spark_vector, utf8_bytes
+from oss_spark.core.table.columns import describe, is_spark_vector, starts_and_bytes
 from oss_spark.engines.dataset import Batches, Compute, Grouping, copies_in_batches, side_by_side
 
 # Python's objects travel as rows. Spark 3.5 caps a batch at 10,000 rows but at no size, so each
@@ -67,7 +67,7 @@ def unpack(batches: Batches) -> Iterator[tuple[int, Any]]:
 def _runs(batch: pa.RecordBatch) -> Iterator[tuple[int, int, int, int, memoryview]]:
     """The batch's rows. Pieces that follow each other in one item come as one long piece."""
     ids, items, n_pieces, places = map(np.asarray, batch.columns[:-1])
-    ends, data = utf8_bytes(batch.columns[-1].cast(pa.large_binary()))
+    ends, data = starts_and_bytes(batch.columns[-1].cast(pa.large_binary()))
     breaks = np.flatnonzero((np.diff(items) != 0) | (np.diff(places) != 1)) + 1
     for first, stop in pairwise([0, *breaks, len(batch)]):
         piece = data[ends[first] : ends[stop]].data

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 from typing import Any
@@ -14,37 +15,55 @@ from oss_spark.io.secrets import without_secrets
 from oss_spark.io.tables.table import Table, same_names
 
 
+@dataclass
+class _Output:
+    rows: DataFrame
+    before_filter: DataFrame | None  # the partition columns alone
+
+
 @contextmanager
 def publishing_table(table: Table, options: WriteOptions) -> Iterator[Callable[..., None]]:
     """Yields a `Write` for a `SparkDataset`. If the block succeeds, that is committed."""
     columns, name = options.partition_by or [], without_secrets(options.output)
-    frames: dict[str, DataFrame] = {}
+    outputs: list[_Output] = []
 
-    def keep(role: str, rows: Any) -> None:
-        frames[role] = caches.enter_context(rows.cached()).named()
-        frames[role].count()
+    def computed(rows: Any) -> DataFrame:
+        df: DataFrame = caches.enter_context(rows.cached()).named()
+        df.count()
+        return df
 
     def write(rows: Any, before_filter: Any = None) -> None:
         require_columns(columns, rows.names, "to partition by")
-        keep("output", rows)
+        outputs.append(_Output(computed(rows), None))
         if before_filter and columns:
-            keep("before filter", before_filter.select(columns))
+            outputs[0].before_filter = computed(before_filter.select(columns))
 
     _require_writable(table, name, options)
     with ExitStack() as caches:
         yield write
         _require_writable(table, name, options)  # a long job may have been overtaken
-        output, emptied = frames["output"], []
-        if columns and table.exists():
-            old, covered = table.read(), frames.get("before filter", output)
-            _require_room(old, output, covered, name, options)
-            if covered is not output:
-                scored = _partitions(covered, columns)
-                written = set(map(_loosely, _partitions(output, columns).collect()))
-                emptied = [own for own in _held_by(old, scored) if _loosely(own) not in written]
-        table.commit(output, columns)
-        if emptied:
-            table.clear(output.sparkSession.createDataFrame(emptied, scored.schema))
+        _commit(table, outputs[0], name, options)
+
+
+def _commit(table: Table, output: _Output, name: str, options: WriteOptions) -> None:
+    columns, emptied = options.partition_by or [], None
+    if columns and table.exists():
+        old = table.read()
+        _require_room(old, output.rows, output.before_filter or output.rows, name, options)
+        emptied = _left_empty(old, output, columns)
+    table.commit(output.rows, columns)
+    if emptied is not None:
+        table.clear(emptied)
+
+
+def _left_empty(old: DataFrame, output: _Output, columns: list[str]) -> DataFrame | None:
+    """The partitions of ``old`` in which the filter has left no row, if there are any."""
+    if output.before_filter is None:
+        return None
+    scored = _partitions(output.before_filter, columns)
+    written = set(map(_loosely, _partitions(output.rows, columns).collect()))
+    found = [partition for partition in _held_by(old, scored) if _loosely(partition) not in written]
+    return old.sparkSession.createDataFrame(found, scored.schema) if found else None
 
 
 def _require_writable(table: Table, name: str, options: WriteOptions) -> None:
