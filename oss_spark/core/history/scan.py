@@ -68,6 +68,8 @@ class EntityScan:
         times = np.asarray(events.column(TIME))
         is_logged = np.asarray(events.column(LABEL)) != NOT_LOGGED
         events = events.filter(is_logged & (times >= int(times.max()) - self.reach))
+        if len(events) <= windows.MAX_EARLIER_ROWS:
+            return events
         places, ends = self._sorted(events)
         n_later = np.repeat(ends, np.diff(ends, prepend=0)) - np.arange(len(places)) - 1
         # One more row than the limit stays, so that the scan sees where the limit was passed.
