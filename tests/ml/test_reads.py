@@ -44,6 +44,20 @@ def test_a_table_is_huge_from_ten_gib(spark, as_frame, table, tmp_path):
     unknown = spark.createDataFrame([(1,)], "x int")
     assert list(map(is_huge, [huge.select("age"), df, unknown])) == [True, False, False]
 
+    joined = df.join(df, "age").join(df, "age").select("age")
+    for plan, expected in [(huge.select("age"), True), (joined, False)]:
+        with SparkDataset(plan)._cached_as_batches() as cached:
+            assert cached._is_huge == expected
+
+
+def test_a_join_keeps_the_number_of_partitions_that_it_is_given(spark):
+    rows = SparkDataset(spark.range(100))
+    other = spark.range(100).select("id", F.array(F.col("id") * 2))
+    joined = rows._joined(other, ["id"], ["twice"], n_partitions=3).named()
+    found = joined.select("*", F.spark_partition_id()).collect()
+    assert sorted(row[:2] for row in found) == [(n, 2 * n) for n in range(100)]
+    assert {row[2] for row in found} == {0, 1, 2}
+
 
 @pytest.mark.parametrize(
     "options",

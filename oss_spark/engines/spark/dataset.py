@@ -45,6 +45,12 @@ class _Shortcut(NamedTuple):
         return cls(source, partial(shipping.rename_columns, read, sql), set(sql.values()))
 
 
+class _Cache(NamedTuple):
+    """What is known of a cache of Arrow batches."""
+
+    is_huge: bool  # by the files that it is made from: Spark's estimate of a join is far too high
+
+
 class SparkDataset(NamedFrame, Dataset):
     """A `NamedFrame` that also has the steps that run Python.
 
@@ -55,7 +61,7 @@ class SparkDataset(NamedFrame, Dataset):
     engine = "spark"
     parallelism = 2  # every task has a fixed cost, so a small job is quickest in few
     _shortcut: _Shortcut | None = None
-    _is_packed_cache = False
+    _cache: _Cache | None = None  # if its frame is one
 
     def select(
         self, names: Sequence[str], new_names: Sequence[str] | None = None
@@ -123,7 +129,7 @@ class SparkDataset(NamedFrame, Dataset):
     ) -> T:
         results = self.map(partial(shipping.summarise_partition, function), shipping.PACKED)
         # Large results are merged on the cluster, one at a time, so that the driver gets just one.
-        for width in [] if is_small else [_MERGE_WIDTH, 1] if is_huge(results) else [1]:
+        for width in [] if is_small else [_MERGE_WIDTH, 1] if self._is_huge else [1]:
             merging = partial(shipping.merge_partition, merge)
             shuffled = results.repartition(width, "item")
             results = SparkDataset(shuffled).map(merging, shipping.PACKED)
@@ -198,7 +204,7 @@ class SparkDataset(NamedFrame, Dataset):
         """If only some columns are wanted, only passes in Python read the cache."""
         wanted = self.select(names)
         origin = wanted._shortcut.source if wanted._shortcut else wanted
-        if wanted._is_from_cache or is_cheap(origin._projected()):
+        if wanted._source_cache or is_cheap(origin._projected()):
             yield self
             return
         if wanted.names == self.names:
@@ -210,10 +216,15 @@ class SparkDataset(NamedFrame, Dataset):
             yield self._with_shortcut(shortcut)
 
     @property
-    def _is_from_cache(self) -> bool:
-        """Whether Python makes these rows from a cache of Arrow batches, with no step of Spark's."""
+    def _source_cache(self) -> _Cache | None:
+        """The cache from which Python makes these rows with no step of Spark's, if there is one."""
         shortcut = self._shortcut_to(self.names)
-        return shortcut.source._is_from_cache if shortcut else self._is_packed_cache
+        return shortcut.source._source_cache if shortcut else self._cache
+
+    @property
+    def _is_huge(self) -> bool:
+        cache = self._source_cache
+        return cache.is_huge if cache else is_huge(self._frame)
 
     @contextmanager
     def _cached_as_batches(self) -> Iterator["SparkDataset"]:
@@ -224,10 +235,10 @@ class SparkDataset(NamedFrame, Dataset):
     def _packed(self) -> Iterator["SparkDataset"]:
         """A cache of whole Arrow batches, which Python reads far faster than one of rows."""
         packed = self.map(partial(shipping.pack_batches, uuid4().int % 2**31), shipping.PACKED)
+        rows = SparkDataset(packed)
+        rows._cache = _Cache(self._is_huge)
         with persisted(packed):
-            cache = SparkDataset(packed)
-            cache._is_packed_cache = True
-            yield cache
+            yield rows
 
     def vector_width(self, name: str) -> int:
         if self._shortcut:
