@@ -119,8 +119,11 @@ class Dataset(ABC):
         """The rows in which this Boolean column is true."""
 
     @abstractmethod
-    def sorted_by(self, names: Iterable[str]) -> Self:
-        """In ascending order of these columns, which `write` keeps. On threads, the rows must fit in memory."""
+    def sorted_by(self, names: Iterable[str], is_small: bool = False) -> Self:
+        """In ascending order of these columns, which `write` keeps.
+
+        On threads, the rows must fit in memory. On Spark, one task sorts a table that is small.
+        """
 
     @abstractmethod
     def where_among(self, name: str, labels: Sequence[Label]) -> Self:

@@ -187,7 +187,7 @@ class AdaBoostBalanceModel(
         shortlist = shortlist_of(placed, limit)
         warn(shortlist.notes if shortlist else [])
         warn(no_amount_note(trained.decision.amount_col, count_without_amount(placed)))
-        alerts = only_alerts(with_alerts(placed, trained, shortlist))
+        alerts = only_alerts(with_alerts(placed, trained, shortlist), shortlist)
         return self._with_outputs(explain(alerts, trained, k) if k else alerts, rows.names, trained)
 
     def explain(self, dataset: DataFrame, k: int = 3) -> DataFrame:

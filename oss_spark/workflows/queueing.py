@@ -17,6 +17,7 @@ D = TypeVar("D", bound=Dataset)
 
 PLACES = [f"\x1fqueue {name}" for name in PLACE.names or ()]
 IS_ALERT = "\x1fis alert"
+_SMALL_QUEUE = 100_000  # rows that one task can sort and explain in a few seconds
 
 
 def with_places(scored: D, model: Model, capacity: Capacity | None, *ignored: str | None) -> D:
@@ -55,9 +56,10 @@ def with_alerts(scored: D, model: Model, shortlist: Shortlist | None) -> D:
     return scored.map_batches(compute, PLACES if shortlist else _deciding(scored), outputs)
 
 
-def only_alerts(rows: D) -> D:
+def only_alerts(rows: D, shortlist: Shortlist | None) -> D:
     """The queue: by period, and then the best first."""
-    return rows.where(IS_ALERT).sorted_by(PLACES)
+    is_small = shortlist is not None and shortlist.n_admitted <= _SMALL_QUEUE
+    return rows.where(IS_ALERT).sorted_by(PLACES, is_small)
 
 
 def describe(shortlist: Shortlist | None) -> dict[str, Any]:

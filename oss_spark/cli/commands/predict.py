@@ -63,7 +63,7 @@ def run(options: Predict) -> dict[str, Any]:
         rows = rows.with_constant(_MODEL_ID, id_) if options.model_id_col else rows
         before_filter = None
         if options.alerts_only:
-            before_filter, rows = _as_output(rows, kept, added), only_alerts(rows)
+            before_filter, rows = _as_output(rows, kept, added), only_alerts(rows, shortlist)
             if options.partition_by:  # Spark 3.5 drops a sort that a partitioned write follows
                 rows = stack.enter_context(rows.cached())
         rows = explain(rows, model, options.explain) if options.explain else rows

@@ -112,7 +112,7 @@ class LocalDataset(Dataset):
 
         return self.derive(self.types, lambda wanted: [*wanted, name], make)
 
-    def sorted_by(self, names: Iterable[str]) -> "LocalDataset":
+    def sorted_by(self, names: Iterable[str], is_small: bool = False) -> "LocalDataset":
         keys = list(names)
 
         def read(wanted: list[str]) -> list[Load]:

@@ -79,8 +79,11 @@ class NamedFrame:
     def where_among(self, name: str, labels: Sequence[Label]) -> Self:
         return self._view(self._frame.where(self[name].isin(*labels)), self._sql)
 
-    def sorted_by(self, names: Iterable[str]) -> Self:
-        return self._view(self._frame.orderBy(*(self[name] for name in names)), self._sql)
+    def sorted_by(self, names: Iterable[str], is_small: bool = False) -> Self:
+        keys = [self[name] for name in names]
+        if is_small:  # to share a sort among tasks, Spark would first compute the rows for a sample
+            return self._view(self._frame.repartition(1).sortWithinPartitions(*keys), self._sql)
+        return self._view(self._frame.orderBy(*keys), self._sql)
 
     def with_constant(self, name: str, value: bool | str) -> Self:
         return self.with_expressions({name: F.lit(value)})
