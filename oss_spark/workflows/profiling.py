@@ -59,7 +59,7 @@ def count_and_profile(
     """It takes one pass, unless the tasks' guesses prove wrong: see `first_pass`."""
     inputs = _input_schema(rows, label, options)
     log.info("Profiling the columns")
-    # Rows in memory are read again for less than a wrong guess wastes.
+    # A wrong guess wastes a profile, which costs as much as another pass over rows in memory.
     guesses_ids = drops_ids and options.features is None and not rows.is_in_memory
     run = partial(FirstPass.of, inputs, options.positive, guesses_ids)
     found = rows.select(inputs.needed).fold(run, FirstPass.merge)

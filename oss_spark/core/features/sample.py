@@ -84,7 +84,8 @@ class SampleCollector:
 
     def swap_classes(self) -> None:
         self._parts = [replace(part, keys=part.keys ^ CLASS_BIT) for part in self._parts]
-        self._limits = self._limits[::-1] | CLASS_BIT  # so that each still admits its own row
+        # A limit is the key of a row in the sample, and must admit that row in either class.
+        self._limits = self._limits[::-1] | CLASS_BIT
 
     def sample(self) -> Sample:
         if not self._parts:

@@ -59,12 +59,11 @@ def choose_recipe(
         for columns in entities
     ]
     longest = max(entity.windows[-1] for entity in chosen)
+    others = others.without(others.row_ids(sample, sum(sizes)))
     return Recipe(
         time,
         chosen,
-        _amounts(
-            encoding, sample, others.without(others.row_ids(sample, sum(sizes))).names, settings
-        ),
+        _amounts(encoding, sample, others.names, settings),
         inputs.label,
         classes,
         label_delay=parse_duration(options.label_delay) if options.label_delay else None,
